@@ -56,7 +56,7 @@ def legend(ax: Axes, title: str | None = None) -> Axes:
                 labels.append(text.get_text())
     if not handles:
         return ax
-    room = 11.5 * ax.get_figure(root=True).get_figwidth()  # type: ignore[union-attr]
+    room = 12 * ax.get_figure(root=True).get_figwidth()  # type: ignore[union-attr]
     widths = [len(label) + 6 for label in labels]  # in characters, with the key
     columns = len(labels)
     while columns > 1 and sum(sorted(widths)[-columns:]) > room:
@@ -92,7 +92,7 @@ def reference(
     'account limit'
     """
     line: dict[str, Any] = {"color": colour_of(colour), "linestyle": (0, (4, 3)), "linewidth": 1.1}
-    text: dict[str, Any] = {"textcoords": "offset points", "fontsize": 10, "parse_math": False}
+    text: dict[str, Any] = {"textcoords": "offset points", "parse_math": False}
     if y is not None and x is None:
         ax.axhline(y, **line)
         side = "right" if at > 0.5 else "left"

@@ -16,7 +16,7 @@ from lambdalab.plot.axes import replace_mathtext_ticks
 from lambdalab.plot.theme import INK, PAPER
 
 _MOST_VECTOR_MARKS = 1500
-_PX_PER_IN = 104
+_PX_PER_IN = 126
 _PAGE_COLOUR = "var(--ll-paper, var(--jp-layout-color0, Canvas))"
 _ROOT_STYLE = "width:100%;height:auto;fill:currentColor;stroke-linejoin:round;overflow:visible"
 
@@ -49,7 +49,8 @@ def svg(figure: Figure | Axes | Any, alt: str) -> str:
     body = re.sub(r"<[^>]+>", lambda tag: _adapt(tag[0], prefix), re.sub(r">\s*\n\s*<", "><", body))
     width_in, height_in = whole.get_size_inches()
     return (
-        f'<svg role="img" aria-label="{escape(alt)}" viewBox="0 0 {width_in * 72:g} {height_in * 72:g}" '
+        f'<svg role="img" aria-label="{escape(alt)}" class="ll-chart" '
+        f'viewBox="0 0 {width_in * 72:g} {height_in * 72:g}" '
         f'style="{_ROOT_STYLE};max-width:{width_in * _PX_PER_IN:.0f}px">{body.strip()}'
     )
 

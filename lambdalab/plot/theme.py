@@ -13,9 +13,10 @@ from lambdalab.support.colours import PAPER as PAPER
 SERIES = ("#566d94", "#bf9868", "#86b8b4", "#96605f", "#b9a9d6", "#786e3c")
 MARKERS = ("o", "s", "^", "D", "v", "P")
 
-# A figure this wide with text this large can still be read when it is shrunk to a phone's width.
-WIDTH_IN = 5.8
-HEIGHT_IN = 3.1
+# A figure is laid out for a phone: 349 points wide, so its 11-point text is 11 px high in a column of 349 px.
+# A wider page enlarges the whole figure, and outputs.css then scales the text back to the size of the prose.
+WIDTH_IN = 4.85
+HEIGHT_IN = 2.9
 
 THEME: dict[Any, Any] = {
     "figure.figsize": (WIDTH_IN, HEIGHT_IN),
@@ -46,18 +47,14 @@ THEME: dict[Any, Any] = {
     "grid.linewidth": 0.6,
     "hatch.color": INK,
     "legend.columnspacing": 1.2,
-    "legend.fontsize": 10.5,
     "legend.frameon": False,
     "legend.handlelength": 1.5,
     "legend.handletextpad": 0.5,
-    "legend.title_fontsize": 10.5,
-    "lines.linewidth": 1.8,
-    "lines.markersize": 4.5,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4,
     "xtick.color": INK,
-    "xtick.labelsize": 10.5,
     "xtick.major.width": 0.6,
     "ytick.color": INK,
-    "ytick.labelsize": 10.5,
     "ytick.major.width": 0.6,
 }
 

@@ -27,6 +27,13 @@ TOO_WIDE = """() => {
 CUT_OFF = """() => [...document.querySelectorAll('article table')]
     .filter(e => e.checkVisibility() && e.parentElement.scrollWidth > e.parentElement.clientWidth + 1)
     .map(e => e.textContent.trim().slice(0, 60))"""
+# The size on the screen: a figure's text shrinks with the figure.
+SMALL_TEXT = """() => [...document.querySelectorAll('article svg text:not(mjx-container *)')]
+    .filter(e => e.checkVisibility())
+    .map(e => [e.textContent, parseFloat(getComputedStyle(e).fontSize), e.getScreenCTM()])
+    .map(([text, size, scale]) => [text, size * Math.hypot(scale.a, scale.b)])
+    .filter(([text, px]) => px < 11)
+    .slice(0, 1).map(([text, px]) => `"${text}" is ${px.toFixed(1)} px`)"""
 FRAMES = "async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame); }"
 LINKS = "() => [...document.querySelectorAll('a[href]')].map(a => a.href)"
 
@@ -50,6 +57,7 @@ def faults(browser, path):
         page.evaluate(FRAMES)
         found += [f"a table is cut off: {start}" for start in page.evaluate(CUT_OFF)]
         found += [f"no alt text: {element}" for element in page.evaluate(UNDESCRIBED)]
+        found += [f"a figure's text is under 11 px: {text}" for text in page.evaluate(SMALL_TEXT)]
         found += [f"too wide for a phone: {element}" for element in page.evaluate(TOO_WIDE)]
         found += [f"broken link: {link}" for link in sorted(set(page.evaluate(LINKS))) if is_broken(link)]
         found += ["a formula does not parse"] * page.locator("[data-mjx-error]").count()

@@ -92,10 +92,12 @@ def test_each_check_can_fail(browser, tmp_path):
     (tmp_path / "bad.html").write_text(
         """<article><script>missing()</script><img src="absent.png"><a href="#nowhere">a</a><a href="no.html">b</a>
         <p style="width:900px">wide</p><i data-mjx-error></i>
+        <svg viewBox="0 0 200 50" width="100"><text y="20" font-size="20">shrunk to half</text></svg>
         <div style="overflow-x:auto"><table style="width:900px"><td>wide</table></div>
         <div class="ll-slider"><input type="range"><div class="ll-frames"><svg></svg></div></div></article>"""
     )
     assert sorted(fault.partition(":")[0] for fault in faults(browser, tmp_path / "bad.html")) == [
+        "a figure's text is under 11 px",
         "a formula does not parse",
         "a slider changes nothing",
         "a table is cut off",

@@ -5,9 +5,10 @@ Everything here takes what `Scenario.nodes` gives: each source and workflow, as 
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
-from lambdalab.model.base import FieldError
+from lambdalab.model.base import FieldError, FrozenDict
 from lambdalab.model.dependencies import Dependency
 from lambdalab.model.distributions import mean_of
 from lambdalab.model.function import Function, function_of
@@ -32,17 +33,30 @@ class Link(NamedTuple):
     target: str
 
 
+class Nodes(FrozenDict):
+    """Each source and workflow by name, as a function in the short form. The links between them are found once."""
+
+    @cached_property
+    def _links(self) -> list[Link]:
+        readers, found = stream_readers(self), []
+        for name, function in self.items():
+            if isinstance(function.trigger, Sync) and (authorizer := function.trigger.authorizer):
+                found.append(Link(name, -1, Step(calls=authorizer.function), "authorizer", authorizer.function))
+            for index, step in enumerate(function.steps):
+                if step.calls is not None:
+                    found.append(Link(name, index, step, "calls", step.calls))
+                for target in step.sends:
+                    found.append(Link(name, index, step, "sends", target))
+                if step.uses is not None:
+                    found.append(Link(name, index, step, "uses", step.uses))
+                if step.uses in readers and step.may_write():
+                    found += [Link(name, index, step, "streams", target) for target in readers[step.uses]]
+        return found
+
+
 def links(functions: Functions) -> Iterator[Link]:
     """Every call, send and use, and every way through a table's stream."""
-    readers = stream_readers(functions)
-    for name, function in functions.items():
-        if isinstance(function.trigger, Sync) and (authorizer := function.trigger.authorizer):
-            yield Link(name, -1, Step(calls=authorizer.function), "authorizer", authorizer.function)
-        for index, step in enumerate(function.steps):
-            for kind, targets in (("calls", [step.calls]), ("sends", step.sends), ("uses", [step.uses])):
-                yield from (Link(name, index, step, kind, target) for target in targets if target is not None)
-            if step.uses in readers and step.may_write():
-                yield from (Link(name, index, step, "streams", target) for target in readers[step.uses])
+    return iter((functions if isinstance(functions, Nodes) else Nodes(functions))._links)
 
 
 def stream_readers(functions: Functions) -> dict[str, list[str]]:
@@ -80,13 +94,15 @@ def reachable(graph: Mapping[str, Iterable[str]], start: str) -> frozenset[str]:
     """The nodes that some path leads to from `start`, and that one itself."""
     found, waiting = {start}, [start]
     while waiting:
-        waiting += (more := set(graph[waiting.pop()]) - found)
+        waiting += (more := set(graph.get(waiting.pop(), ())) - found)
         found |= more
     return frozenset(found)
 
 
 def loops(graph: Mapping[str, list[str]]) -> list[list[str]]:
     """The strongly connected components that hold a cycle, by Kosaraju's algorithm."""
+    passing = {target for targets in graph.values() for target in targets if graph[target]}  # others are in no cycle
+    graph = {name: [one for one in targets if one in passing] for name, targets in graph.items() if name in passing}
     finished, seen = [], set()
     for start in graph:
         path = [] if start in seen else [(start, iter(graph[start]))]
@@ -133,28 +149,9 @@ def check_wiring(
 ) -> None:
     """Refuses unknown names, links that a trigger cannot take, and functions that nothing feeds."""
     for link in links(functions):
-        key = "trigger.authorizer.function" if link.kind == "authorizer" else f"steps.{link.index}.{link.kind}"
-        place = f"functions.{path_of(link.source, key)}"
-        what, known = ("dependency", dependencies) if link.kind == "uses" else ("function", functions)
-        if link.target not in known:
-            if link.target in functions or link.target in dependencies:
-                remedy = "calls or sends" if link.kind == "uses" else "uses"
-                raise FieldError(f"{place}: {link.target!r} is not a {what}; reach it with {remedy}")
-            if not known:
-                raise FieldError(f"{place}: unknown dependency {link.target!r}; add it to dependencies")
-            raise FieldError(f"{place}: {unknown(what, link.target, known)}")
-        if link.target in workflows:  # which can be started, or started and waited for
-            continue
-        if link.kind != "uses" and isinstance(functions[link.target].trigger, Sync) != bool(link.step.calls):
-            kind = functions[link.target].trigger.kind  # type: ignore[attr-defined]
-            remedy = "calls, or give it an async, sqs or stream trigger"
-            if link.kind == "calls":
-                remedy = "sends, or move that trigger into its sources so that it can be called too"
-            if named := [name for name in functions if name.startswith(f"{link.target}.")]:
-                remedy = f"one of its sources: {', '.join(named):.200}"
-            elif link.kind == "authorizer":
-                remedy = "a function whose trigger is sync"
-            raise FieldError(f"{place}: the trigger of {link.target!r} is {kind}; use {remedy}")
+        if fault := _fault_of(link, functions, dependencies, workflows):
+            key = "trigger.authorizer.function" if link.kind == "authorizer" else f"steps.{link.index}.{link.kind}"
+            raise FieldError(f"functions.{path_of(link.source, key)}: {fault}")
     fed = first_entries(functions, [*entries, *workflows])  # a workflow that nothing starts is `Scenario.missing`
     for name in functions:
         if not fed[name]:
@@ -168,6 +165,34 @@ def check_wiring(
                 f"functions.{guarded[0]}.recursion: {len(guarded)} functions in one loop is over the limit of "
                 f"{MAX_LOOP}; set recursion = 'allow' on all but a few of them"
             )
+
+
+def _fault_of(
+    link: Link, functions: Functions, dependencies: Collection[str], workflows: Collection[str]
+) -> str | None:
+    """Why a link cannot be followed, and what to do about that."""
+    what, known = ("dependency", dependencies) if link.kind == "uses" else ("function", functions)
+    if link.target not in known:
+        if link.target in functions or link.target in dependencies:
+            verb = "calls or sends" if link.kind == "uses" else "uses"
+            return f"{link.target!r} is not a {what}; reach it with {verb}"
+        if not known:
+            return f"unknown dependency {link.target!r}; add it to dependencies"
+        return unknown(what, link.target, known)
+    if link.kind == "uses" or link.target in workflows:  # which can be started, or started and waited for
+        return None
+    trigger = functions[link.target].trigger
+    if isinstance(trigger, Sync) == bool(link.step.calls):
+        return None
+    if named := [name for name in functions if name.startswith(f"{link.target}.")]:
+        remedy = f"one of its sources: {', '.join(named):.200}"
+    elif link.kind == "authorizer":
+        remedy = "a function whose trigger is sync"
+    elif link.kind == "calls":
+        remedy = "sends, or move that trigger into its sources so that it can be called too"
+    else:
+        remedy = "calls, or give it an async, sqs or stream trigger"
+    return f"the trigger of {link.target!r} is {trigger.kind}; use {remedy}"  # type: ignore[attr-defined]
 
 
 def first_entries(functions: Functions, entries: Iterable[str]) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """The frozen, checked model that every part of a scenario builds on, and its one-line errors."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 from typing import Any, NoReturn, Self, get_args, get_origin
 
 import numpy as np
@@ -53,7 +54,7 @@ class FrozenDict(dict[str, Any]):
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
-        return FrozenDict, (dict(self),)
+        return type(self), (dict(self),)
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
@@ -98,12 +99,9 @@ class Model(BaseModel):
 
     def settings(self) -> dict[str, Any]:
         """The fields that differ from their defaults, as plain data for a scenario file."""
-        fields = type(self).model_fields
-        return {
-            name: plain(value)
-            for name, value in self
-            if name == "kind" or value != fields[name].get_default(call_default_factory=True)
-        }
+        values = vars(self)
+        defaults = _defaults(type(self)).items()
+        return {name: plain(values[name]) for name, default in defaults if name == "kind" or values[name] != default}
 
     def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
         changed = self.settings()
@@ -128,7 +126,12 @@ class Model(BaseModel):
         return type(self)(**fields)
 
     def _given(self) -> dict[str, Any]:
-        return {name: value for name, value in self if name in self.model_fields_set}
+        return {name: getattr(self, name) for name in sorted(self.model_fields_set)}
+
+
+@cache
+def _defaults(model: type[Model]) -> dict[str, Any]:
+    return {name: field.get_default(call_default_factory=True) for name, field in model.model_fields.items()}
 
 
 def _shortened(value: Any) -> Any:
@@ -150,13 +153,12 @@ def _replaced(target: Any, changes: Mapping[str, Any]) -> Any:
     """All changes go in before any check, so that settings which only fit together can change together."""
     parts = _parts(target)
     nested: dict[str, dict[str, Any]] = {}
+    known = type(target).model_fields if isinstance(target, Model) else parts
+    has_dotted_keys = isinstance(target, Mapping) and any("." in key for key in parts)  # as a change's `set` has
     for path, value in changes.items():
-        head, _, rest = path.partition(".")
-        if isinstance(target, Mapping) and any("." in key for key in parts):  # a change's own paths
-            head, rest = path, ""
+        head, _, rest = (path, "", "") if has_dotted_keys else path.partition(".")
         if isinstance(target, tuple):
             head = next((str(i) for i, item in enumerate(target) if getattr(item, "name", None) == head), head)
-        known = type(target).model_fields if isinstance(target, Model) else parts
         if head not in known and (rest or not isinstance(target, Mapping)):
             raise FieldError(f"{head}: {unknown('key', head, known)}")
         if rest:

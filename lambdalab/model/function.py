@@ -224,6 +224,7 @@ class Function(Model):
         if fields.get("cpu_share") is not None and fields.get("measured_at_mb") is None:
             fields["measured_at_mb"] = fields.get("memory_mb", limits.MIN_MEMORY_MB)
         super().__init__(*unnamed, **fields)
+        self._check_aws_can_hold_it()
         advice = self._advice() + self._advice_on_trigger()
         for name in self.sources:
             advice += [f"sources.{name}: {one}" for one in self.short_form(name)._advice_on_trigger()]
@@ -264,8 +265,8 @@ class Function(Model):
                 raise ValueError(errors.unknown("key", key, cls.model_fields))
         return tuple(dict.fromkeys(keys))
 
-    @model_validator(mode="after")
-    def _aws_can_hold_it(self) -> Self:
+    def _check_aws_can_hold_it(self) -> None:
+        """This is no validator, since pydantic would run one again for every scenario that holds the function."""
         check_names("sources", self.sources)
         if not all(self.short_form(name).states_handler() for name in self.sources or [""]):
             raise FieldError("duration_s: is required, unless the handler is given as steps or per_record_s; add it")
@@ -291,7 +292,6 @@ class Function(Model):
             cap_s = max(limits.AHEAD_INIT_CAP_S, self.timeout_s)
             if lowest_of(self.init_s) > cap_s:
                 raise FieldError(f"init_s: with {field}, init must end within {cap_s:g} s; shorten it")
-        return self
 
     def _advice(self) -> list[str]:
         advice = []

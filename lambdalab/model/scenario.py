@@ -264,7 +264,7 @@ class Scenario(Model):
         }
         if unused:
             unused -= {link.target for link in application.links(nodes) if link.kind != "uses"}
-        return FrozenDict({name: node for name, node in nodes.items() if name not in unused})
+        return application.Nodes({name: node for name, node in nodes.items() if name not in unused})
 
     @property
     def nodes(self) -> dict[str, Function]:
@@ -364,8 +364,16 @@ class Scenario(Model):
 
     def entries(self) -> list[str]:
         """The sources and workflows that have traffic from outside, at some time in the run."""
+        return list(self._entries)
+
+    @cached_property
+    def _entries(self) -> list[str]:
+        changing = {phase.owner for phase in self._timeline}
         return [
-            name for name in self.nodes if not all(isinstance(one.traffic, NoTraffic) for one in self.versions(name))
+            name
+            for name, node in self.nodes.items()
+            if not isinstance(node.traffic, NoTraffic)
+            or (self.owner_of(name) in changing and any(one.traffic != NoTraffic() for one in self.versions(name)))
         ]
 
     def unknown_units(self) -> list[str]:
@@ -380,26 +388,19 @@ class Scenario(Model):
     def full_path(self, path: str) -> str:
         """A dotted path starts with the name of a function, a workflow or a dependency, or with a top-level key."""
         head, _, rest = path.partition(".")
-        if head in self.functions and (
-            head not in Scenario.model_fields or rest.split(".")[0] in Function.model_fields
-        ):
-            return f"functions.{path}"
-        if head in self.workflows and head not in Scenario.model_fields:
-            return f"workflows.{path}"
-        if head in self.dependencies and head not in Scenario.model_fields:
-            return f"dependencies.{path}"
-        if head not in Scenario.model_fields:
-            example = next(iter(self.functions))
-            if head in Function.model_fields:
-                raise FieldError(f"{path}: say which function, as in '{example}.{path}'")
-            if (
-                not rest
-                and "did you mean" in (guess := unknown("key", head, Function.model_fields))
-                and not get_close_matches(head, [*self.functions, *Scenario.model_fields])
-            ):
-                raise FieldError(f"{path}: {guess} Put the function's name before it, as in '{example}.'")
-            raise FieldError(f"{path}: {unknown('function or key', head, [*self.functions, *Scenario.model_fields])}")
-        return path
+        if head in Scenario.model_fields:
+            names_a_function = head in self.functions and rest.split(".")[0] in Function.model_fields
+            return f"functions.{path}" if names_a_function else path
+        for table in ("functions", "workflows", "dependencies"):
+            if head in getattr(self, table):
+                return f"{table}.{path}"
+        example, known = next(iter(self.functions)), [*self.functions, *Scenario.model_fields]
+        if head in Function.model_fields:
+            raise FieldError(f"{path}: say which function, as in '{example}.{path}'")
+        guess = unknown("key", head, Function.model_fields)
+        if not rest and "did you mean" in guess and not get_close_matches(head, known):
+            raise FieldError(f"{path}: {guess} Put the function's name before it, as in '{example}.'")
+        raise FieldError(f"{path}: {unknown('function or key', head, known)}")
 
     def scaled(self, factor: float, function: str | None = None) -> Self:
         """The same scenario with `factor` times the traffic, or that of one function or source, in its changes too."""

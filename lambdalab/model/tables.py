@@ -22,7 +22,9 @@ def check_tables(
     for name, function in functions.items():
         for index, step in enumerate(function.steps):
             table = tables.get(step.uses or "")
-            for units in (units for units in UNITS if getattr(step, units)):
+            for units in UNITS:
+                if not getattr(step, units):
+                    continue
                 place = "functions." + path_of(name, f"steps.{index}.{units}")
                 if table is None and (step.uses is None or step.uses in dependencies):
                     raise FieldError(f"{place}: needs `uses` to name a dependency that has a table; add `table = {{}}`")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from lambdalab.model.application import reachable
 from lambdalab.model.steps import MAX_STEPS
 from lambdalab.model.workflow import Workflow
 from lambdalab.support.errors import InputError, unknown
@@ -108,7 +109,7 @@ class Links:
         taken = set()
         for link in function.links:
             applies = self._applies(link, name) and not (too_many_calls and link.verb == "calls")
-            if applies and (node := self._node(link)) not in taken and not self._leads_to(link.to, name):
+            if applies and (node := self._node(link)) not in taken and name not in reachable(self.feeds, link.to):
                 taken.add(node)
                 self.used[name].append(link)
                 self._connect(name, link.verb, node)
@@ -129,13 +130,6 @@ class Links:
 
     def _has_handler(self, name: str) -> bool:
         return any(HANDLER_KEYS & set(table) for table in _with_sources(self._tables.get(name, {})))
-
-    def _leads_to(self, start: str, goal: str) -> bool:
-        seen, waiting = {start}, [start]
-        while waiting and goal not in seen:
-            waiting += (more := self.feeds[waiting.pop()] - seen)
-            seen |= more
-        return goal in seen
 
     def _add_authorizers(self, name: str) -> None:
         """One that has traffic of its own, as from its logs, runs by itself."""

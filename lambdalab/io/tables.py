@@ -70,14 +70,6 @@ EXPORTED_METRICS = {
     "ExecutionsStarted": "Sum",  # a workflow's
     "Count": "Sum",  # an API's
 }
-# The metrics that are times, with the milliseconds in each one's unit.
-UNIT_MS = {
-    "Duration": 1,
-    "DurationMaximum": 1,
-    "AsyncEventAge": 1,
-    "IteratorAge": 1,
-    "ApproximateAgeOfOldestMessage": 1000,
-}
 # One row for each function and period that had activity. `time_s` is the period's start.
 METRIC_KEYS: dict[str, Any] = {"function": "category", "time_s": "float64", "period_s": "float64"}
 

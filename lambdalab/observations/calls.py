@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from lambdalab.aws.invocations import COLD_KINDS, OUTCOMES, START_KINDS
 from lambdalab.aws.limits import INIT_CAP_S
-from lambdalab.io.tables import INVOCATION_COLUMNS, INVOCATION_FLAGS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FATAL = ("timeout", "crash", "out_of_memory")
 CUT_OFF_MS = 990 * INIT_CAP_S  # an init that failed after this long was stopped by the cap
@@ -19,9 +21,10 @@ FULL_SHARE = 0.98  # of the memory size: an environment that uses this much has 
 
 @dataclass(frozen=True)
 class Calls:
-    """Invocations in order of start. Text columns are codes, -1 where unknown; `row` leads back to `table`."""
+    """Invocations in order of start. Text columns are codes, -1 where unknown."""
 
-    table: pd.DataFrame
+    table: Any  # the log's DataFrame, to which `row` leads back. None for a simulation, which needs no pandas
+    labels: Mapping[str, Sequence[str]]  # what the codes of `function` and `version` stand for
     row: np.ndarray
     function: np.ndarray
     version: np.ndarray
@@ -44,6 +47,8 @@ class Calls:
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Calls:
+        from lambdalab.io.tables import INVOCATION_COLUMNS, INVOCATION_FLAGS
+
         shared = table[list(INVOCATION_COLUMNS)]  # a simulation's table has further columns
         arrays = {name: column.cat.codes.to_numpy() for name, column in shared.select_dtypes("category").items()}
         arrays |= {name: column.to_numpy() for name, column in shared.select_dtypes("float64").items()}
@@ -52,13 +57,15 @@ class Calls:
         arrays["on_demand"] = ~table["provisioned"].to_numpy(bool, na_value=True)
         for flag in INVOCATION_FLAGS:
             arrays[flag] = table[flag].to_numpy(bool, na_value=False) if flag in table else np.zeros(len(table), bool)
-        return cls(table, np.arange(len(table)), **arrays)[np.argsort(arrays["start_s"], kind="stable")]
+        labels = {name: table[name].cat.categories for name in ("function", "version")}
+        return cls(table, labels, np.arange(len(table)), **arrays)[np.argsort(arrays["start_s"], kind="stable")]
 
     def __len__(self) -> int:
         return len(self.row)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Calls:
-        return replace(self, **{name: array[rows] for name, array in vars(self).items() if name != "table"})
+        arrays: dict[str, Any] = {name: one for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        return replace(self, **{name: array[rows] for name, array in arrays.items()})
 
     def started(self, *kinds: str) -> np.ndarray:
         return np.array([kind in kinds for kind in (*START_KINDS, None)])[self.start_kind]
@@ -86,7 +93,7 @@ class Calls:
 
     def by(self, column: str) -> Iterator[tuple[str | None, Calls]]:
         """The calls of each function or version, with its name."""
-        names = self.table[column].cat.categories
+        names = self.labels[column]
         for rows in groups(getattr(self, column)):
             code = getattr(self, column)[rows[0]]
             yield str(names[code]) if code >= 0 else None, self if len(rows) == len(self) else self[rows]

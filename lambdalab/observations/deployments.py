@@ -8,7 +8,6 @@ init or the share of failures shifts abruptly. A slow drift, or a shift that env
 import math
 
 import numpy as np
-from scipy.special import xlogy
 
 from lambdalab.observations.calls import Calls, groups
 
@@ -161,6 +160,8 @@ def _shift_in_failures(calls: Calls, candidates: np.ndarray) -> tuple[float, int
 
 def _shift_in_share(flagged: np.ndarray, rows: np.ndarray, candidates: np.ndarray) -> tuple[float, int]:
     """The deviance and row of the likeliest shift in the share of these rows that are flagged; or a deviance of 0."""
+    from scipy.special import xlogy  # which the lab lacks, and only a log needs
+
     candidates, before = _splits(rows, candidates, MIN_DURATIONS)
     if not len(candidates) or not flagged.any():
         return 0.0, 0

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from lambdalab.io.tables import METRICS, UNIT_MS
+from lambdalab.aws.metrics import UNIT_MS
+from lambdalab.io.tables import METRICS
 from lambdalab.plot.axes import legend, name_axis, panels, plain_ticks, require_columns, require_one_function
 from lambdalab.plot.clock import time_axis
 from lambdalab.plot.theme import COLOURS, SERIES, colour_of

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from lambdalab.advice.findings import incidents
 from lambdalab.advice.findings.data import FEWEST_TO_JUDGE, FunctionData, InvocationCounts, ReportData
+from lambdalab.advice.findings.from_run import report_data
 from lambdalab.model.application import links
 from lambdalab.observations.calls import Calls, quantile
 from lambdalab.simulation.cost import bill, charges, total_usd
@@ -28,7 +29,7 @@ class Contents:
 
     def __init__(self, source: "ReportData | Diagnosis") -> None:
         self.diagnosis = diagnosis = None if isinstance(source, ReportData) else source
-        self._data = data = source if isinstance(source, ReportData) else source.data
+        self._data = data = source if isinstance(source, ReportData) else report_data(source.data)
         functions = sorted(data.functions, key=lambda one: -(one.counts.invocations or 0))
         self.findings = diagnosis.findings if diagnosis else incidents.with_incidents(functions, data)
         self.incidents = [incidents.as_dict(incident) for incident in data.incidents]

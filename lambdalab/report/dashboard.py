@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lambdalab.io.tables import METRICS, UNIT_MS
+from lambdalab.aws.metrics import UNIT_MS
+from lambdalab.io.tables import METRICS
 from lambdalab.report.charts import Chart, Series, chart, time_chart
 from lambdalab.report.periods import Axis, Columns, combined, from_invocations, from_metrics
 from lambdalab.report.text import is_partial

@@ -7,13 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lambdalab.aws.invocations import START_KINDS
 from lambdalab.engine import Tally
 from lambdalab.engine.size import MAX_PERIODS
 from lambdalab.io.tables import INVOCATION_COLUMNS, invocations_table, metrics_table
-from lambdalab.model.function import Function, function_of
+from lambdalab.model.function import function_of
 from lambdalab.model.scenario import Scenario
-from lambdalab.model.triggers import SQS, Sync
+from lambdalab.simulation.invocation_columns import invocation_columns, version_labels
 from lambdalab.simulation.period_metrics import DEPENDENCY_COUNTS, Columns, dependency_columns, function_columns, tidy
 from lambdalab.simulation.usage import amounts_since, service_calls, table_capacity
 from lambdalab.support.errors import InputError
@@ -127,24 +126,18 @@ def invocations_of(scenario: Scenario, tallies: Mapping[str, Tally]) -> pd.DataF
     sources: list[str] = []
     versions: dict[str, int] = {}
     for name, tally in tallies.items():
-        function, rows = scenario.functions[name], _recorded(tally.invocations)
-        used, place = np.unique(rows["environment"], return_inverse=True)
-        labels = [versions.setdefault(label, len(versions)) for label in _version_labels(function)]
-        new_ids = [_has_new_id_each_try(scenario.nodes[source]) for source in scenario.sources_of(name)]
+        function, rows = scenario.functions[name], invocation_columns(scenario, name, _recorded(tally.invocations))
+        labels = [versions.setdefault(label, len(versions)) for label in version_labels(function)]
         parts[name] = rows | {
-            "environment": len(environments) + place,
+            "environment": len(environments) + rows["environment"],
             "version": np.array(labels)[rows["version"]],
-            "memory_mb": function.memory_mb,
-            "memory_used_mb": _memory_used_mb(function, rows["calls_since_reset"]),
-            "id_suffix": np.where(np.array(new_ids)[rows["source"]], rows["attempt"], 1),
             "source": len(sources) + rows["source"],
         }
-        environments += [f"{name}-{number}" for number in range(len(used))]
+        environments += [f"{name}-{number}" for number in range(rows["environment"].max(initial=-1) + 1)]
         sources += scenario.sources_of(name)
     rows = _stacked(parts)
     order = np.lexsort((rows["request"], rows["start_s"]))
     rows = {name: column[order] for name, column in rows.items()}
-    no_init = np.isin(rows["start_kind"], [START_KINDS.index("warm"), START_KINDS.index("reset")])
     table = invocations_table(
         rows
         | {
@@ -153,30 +146,12 @@ def invocations_of(scenario: Scenario, tallies: Mapping[str, Tally]) -> pd.DataF
             "start_s": tidy(rows["start_s"]),
             "end_s": tidy(rows["end_s"]),
             "request_id": _request_ids(rows["source"], rows["request"], rows["id_suffix"]),
-            "init_ms": np.where(no_init, np.nan, rows["init_s"] * 1000),
-            "duration_ms": rows["duration_s"] * 1000,
             "start_kind": pd.Categorical.from_codes(rows["start_kind"], dtype=INVOCATION_COLUMNS["start_kind"]),
             "outcome": pd.Categorical.from_codes(rows["outcome"], dtype=INVOCATION_COLUMNS["outcome"]),
         }
     )
     source = pd.Categorical.from_codes(rows["source"], sources)
     return table.assign(source=source, request=rows["request"], attempt=rows["attempt"], records=rows["records"])
-
-
-def _version_labels(function: Function) -> list[str]:
-    published = function.provisioned or function.snapstart or function.qualifier not in (None, "$LATEST")
-    return [str(number + 1) if published else "$LATEST" for number in range(len(function.deploy_at_s) + 1)]
-
-
-def _memory_used_mb(function: Function, calls: np.ndarray) -> np.ndarray | float:
-    if function.memory_used_mb is None and not function.memory_leak_mb:
-        return np.nan
-    return np.minimum(function.memory_mb, np.ceil((function.memory_used_mb or 0) + function.memory_leak_mb * calls))
-
-
-def _has_new_id_each_try(source: Function) -> bool:
-    """A caller's retry and a message's next receive get a new request id; Lambda's own retries keep theirs."""
-    return isinstance(source.trigger, Sync | SQS)
 
 
 def _request_ids(sources: np.ndarray, requests: np.ndarray, suffixes: np.ndarray) -> pd.Series:

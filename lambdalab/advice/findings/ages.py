@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lambdalab.io.tables import UNIT_MS
+from lambdalab.aws.metrics import UNIT_MS
 
 # Each metric, and what it is the age of.
 QUEUES = {"IteratorAge": "stream", "ApproximateAgeOfOldestMessage": "queue", "AsyncEventAge": "asynchronous queue"}

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc
 
 from lambdalab.advice.findings.data import FunctionData
 from lambdalab.aws.invocations import COLD_KINDS
 from lambdalab.observations.calls import Calls, quantile
 from lambdalab.observations.deployments import NEAR_TIMES
+from lambdalab.support.binomial import chance_of_at_least
 from lambdalab.support.finding import LEVELS, P99_SHARE, Finding, Level, level_of
 from lambdalab.support.formats import milliseconds, number, percent
 
@@ -145,4 +145,4 @@ def _shares_differ(*sides: np.ndarray) -> bool:
 def _differ(high: np.ndarray, low: np.ndarray) -> bool:
     """Whether so many of the flags fall on one side by more than chance: a conditional binomial test."""
     count = int(high.sum())
-    return bool(bdtrc(count - 1, count + int(low.sum()), len(high) / (len(high) + len(low))) < SIGNIFICANCE)
+    return chance_of_at_least(count, count + int(low.sum()), len(high) / (len(high) + len(low))) < SIGNIFICANCE

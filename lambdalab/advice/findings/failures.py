@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import bdtrc
 
 from lambdalab.advice.findings.data import FEWEST_TO_JUDGE, FunctionData
 from lambdalab.advice.findings.deployment import SIGNIFICANCE
@@ -11,6 +10,7 @@ from lambdalab.advice.findings.starts import NEAR_SHARE
 from lambdalab.advice.remedies import with_timeout
 from lambdalab.aws.limits import ASYNC_RETRY_WAITS_S, MAX_TIMEOUT_S
 from lambdalab.observations.calls import Calls, quantile
+from lambdalab.support.binomial import chance_of_at_least
 from lambdalab.support.finding import NOISE_SHARE, Finding, level_of
 from lambdalab.support.formats import counted, milliseconds, part, percent, seconds
 
@@ -25,7 +25,7 @@ def _worst_version(calls: Calls) -> str:
     if len(failed) < 2:
         return ""
     errors, total = sum(map(np.sum, failed.values())), sum(map(len, failed.values()))
-    chances = {name: bdtrc(own.sum() - 1, errors, len(own) / total) for name, own in failed.items()}
+    chances = {name: chance_of_at_least(own.sum(), errors, len(own) / total) for name, own in failed.items()}
     worst = min(chances, key=chances.__getitem__)
     if chances[worst] * len(failed) > 0.01:
         return ""

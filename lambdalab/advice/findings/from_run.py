@@ -1,12 +1,11 @@
 """A report's data, from a simulated run."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from lambdalab.advice.experiment import Experiment
 from lambdalab.advice.findings.data import (
@@ -15,40 +14,45 @@ from lambdalab.advice.findings.data import (
     ReportData,
     SimulatedRun,
     WithoutProvisioned,
-    metrics_by_function,
 )
 from lambdalab.advice.workload import has_daily_cycle, is_part_of_day
 from lambdalab.aws.prices import MONTH_S, Prices
-from lambdalab.io.tables import invocations_table
-from lambdalab.logs import totals
 from lambdalab.model.traffic import DAY_S
 from lambdalab.observations.calls import Calls
 from lambdalab.simulation.cost import charges, if_idle_usd
+from lambdalab.simulation.invocation_columns import invocation_columns, version_labels
+from lambdalab.simulation.period_metrics import function_columns, tidy
 from lambdalab.simulation.result import Result
 from lambdalab.simulation.simulate import simulate
-from lambdalab.support.errors import InputError
 from lambdalab.support.formats import IF_AS_BUSY, seconds
 from lambdalab.templates.description import Template
 
 MOST_ROWS = 2_000_000  # a larger run is reported from its counters
 SHORT_RUN_S = 600  # charted by the second
+_AMOUNTS = ("init_ms", "duration_ms", "billed_ms", "memory_mb", "memory_used_mb")
 
 
-def data_from_run(experiment: Experiment, result: Result, prices: Prices, template: Template | None) -> ReportData:
-    """`result` is the plain run of the experiment's scenario."""
+class RunData(NamedTuple):
+    """What one run shows. `result` has a row for each invocation, unless the run is too large for that."""
+
+    result: Result
+    functions: list[FunctionData]
+    notes: list[str]
+
+
+def data_from_run(experiment: Experiment, result: Result, prices: Prices, template: Template | None) -> RunData:
+    """`result` is the plain run of the experiment's scenario. This needs no pandas, so the lab can run it."""
     scenario, summaries = result.scenario, result.totals(prices)
     sources, flows = result.source_totals(prices), result.flow_totals(prices)
     cuts_daily_cycle = scenario.horizon_s < DAY_S and has_daily_cycle(scenario)
-    result, invocations = _with_rows(result)
-    metrics, everything = result.metrics(), _customers(result, invocations)
-    calls, periods = dict(everything.by("function")), metrics_by_function(metrics)
+    result = _with_rows(result)
     usages, months = result.usage(), result.usage(monthly=True)
-    sample_s, samples = _samples(experiment, summaries) if invocations.empty else (0.0, {})
+    sample_s, samples = (0.0, {}) if _has_rows(result) else _samples(experiment, summaries)
     functions = [
         FunctionData(
             name,
-            calls.get(name, everything[:0]),
-            periods.get(name, {}),
+            _calls(result, name),
+            _metrics(result, name),
             InvocationCounts(*(summaries[name][count] for count in InvocationCounts._fields)),
             prices,
             usages[name],
@@ -64,17 +68,6 @@ def data_from_run(experiment: Experiment, result: Result, prices: Prices, templa
         for name, function in scenario.functions.items()
     ]
 
-    def total(column: str) -> int:
-        return sum(summary[column] for summary in summaries.values())
-
-    summed = totals(metrics) | totals(invocations) | {count: total(count) for count in InvocationCounts._fields}
-    summed |= {
-        "kind": "simulation",
-        "handler_errors": total("errors") - total("timeouts") - total("crashes"),
-        "failed_init_cold_starts": total("capped_inits"),
-        "first_report_utc": None,
-        "first_datapoint_utc": None,
-    }
     notes = [f"The tables and charts show one run, with seed {result.seed}. The verdict rests on several."]
     if unjudged := [data.name for data in functions if data.rests_on_guesses]:
         notes.append(f"Too little is known to simulate these, so their figures mean nothing: {', '.join(unjudged)}.")
@@ -85,11 +78,34 @@ def data_from_run(experiment: Experiment, result: Result, prices: Prices, templa
         )
     which_prices, *left_out = result.bill_notes(prices)
     notes += [which_prices, *left_out] if prices.borrowed or prices.region != scenario.region else left_out
-    if len(invocations) < total("invocations"):
+    if not _has_rows(result):
         basis = f"rest on its first {seconds(sample_s)}" if samples else "are missing"
         notes.append(f"The run is too large to examine every call, so findings on memory, init and durations {basis}.")
-    range_usd = _month_range_usd(functions, scenario.horizon_s)
-    return ReportData(functions, invocations, metrics, summed, notes, 0, scenario.horizon_s, range_usd)
+    return RunData(result, functions, notes)
+
+
+def report_data(run: RunData) -> ReportData:
+    """The same with the tables and totals that a report shows."""
+    from lambdalab.io.tables import invocations_table  # these load pandas
+    from lambdalab.logs import totals
+
+    result, horizon_s = run.result, run.result.scenario.horizon_s
+    metrics, no_rows, summaries = result.metrics(), invocations_table({}), result.totals().values()
+    invocations = result.invocations()[list(no_rows)] if _has_rows(result) else no_rows
+
+    def total(column: str) -> int:
+        return sum(summary[column] for summary in summaries)
+
+    summed = totals(metrics) | totals(invocations) | {count: total(count) for count in InvocationCounts._fields}
+    summed |= {
+        "kind": "simulation",
+        "handler_errors": total("errors") - total("timeouts") - total("crashes"),
+        "failed_init_cold_starts": total("capped_inits"),
+        "first_report_utc": None,
+        "first_datapoint_utc": None,
+    }
+    range_usd = _month_range_usd(run.functions, horizon_s)
+    return ReportData(run.functions, invocations, metrics, summed, run.notes, 0, horizon_s, range_usd)
 
 
 def _month_range_usd(functions: list[FunctionData], horizon_s: float) -> tuple[float, float] | None:
@@ -104,24 +120,52 @@ def _month_range_usd(functions: list[FunctionData], horizon_s: float) -> tuple[f
     return (low_usd, high_usd) if low_usd < high_usd else None
 
 
-def _with_rows(result: Result) -> tuple[Result, pd.DataFrame]:
+def _has_rows(result: Result) -> bool:
+    return all(tally.invocations is not None for tally in result.tallies.values())
+
+
+def _with_rows(result: Result) -> Result:
     """A run that kept no rows is repeated, which gives the same result, unless it is too large."""
-    with suppress(InputError):
-        return result, result.invocations()[list(invocations_table({}))]
-    summary = result.summary()
-    if summary[["requests", "invocations"]].sum().max() > MOST_ROWS:
-        return result, invocations_table({})
-    period_s = min(result.period_s, 1) if summary["finished_s"].max() <= SHORT_RUN_S else result.period_s
-    return _with_rows(simulate(result.scenario, result.seed, period_s, record=True))
+    totals = result.totals().values()
+    rows = max(sum(one[column] for one in totals) for column in ("requests", "invocations"))
+    if _has_rows(result) or rows > MOST_ROWS:
+        return result
+    is_short = max(one["finished_s"] for one in totals) <= SHORT_RUN_S
+    return simulate(result.scenario, result.seed, min(result.period_s, 1) if is_short else result.period_s, record=True)
 
 
-def _customers(result: Result, invocations: pd.DataFrame) -> Calls:
-    """The calls that were not keep-warm pings."""
-    pinged = len(invocations) and any(one.keep_warm for one in result.scenario.functions.values())
-    return Calls.of(invocations[result.invocations()["request"] >= 0] if pinged else invocations)
+def _calls(result: Result, name: str) -> Calls:
+    """A function's calls, without keep-warm pings. There are none if the run kept no rows."""
+    recorded = result.tallies[name].invocations or defaultdict(lambda: np.zeros(0, np.int64))
+    rows = invocation_columns(result.scenario, name, recorded)
+    order = np.lexsort((rows["request"], rows["start_s"]))
+    order = order[rows["request"][order] >= 0]
+    is_provisioned = rows["provisioned"].astype(bool)
+    columns = {
+        **{key: rows[key] for key in ("version", "environment", "start_kind", "outcome")},
+        **{key: np.asarray(rows[key], float) for key in _AMOUNTS},
+        **{key: tidy(rows[key].astype(float)) for key in ("start_s", "end_s")},
+        **dict.fromkeys(("errors_hidden", "edge", "free_restore"), False),
+        "function": 0,
+        "request_id": -1,  # the run's own counters tell of repeats
+        "provisioned": is_provisioned,
+        "on_demand": ~is_provisioned,
+    }
+    arrays = {key: np.broadcast_to(column, len(is_provisioned))[order] for key, column in columns.items()}
+    labels = {"function": [name], "version": version_labels(result.scenario.functions[name])}
+    if labels["version"][0] == "$LATEST":  # which every deployment replaces
+        arrays["version"] = np.zeros_like(arrays["version"])
+    return Calls(None, labels, order, **arrays)
 
 
-def _samples(experiment: Experiment, summaries: Mapping[str, Any]) -> tuple[float, dict[str | None, Calls]]:
+def _metrics(result: Result, name: str) -> dict[str, np.ndarray]:
+    """A function's metrics in order of time, without those that it does not have."""
+    columns = function_columns(result.scenario, name, result.tallies[name], result.period_s)
+    arrays = {key: np.broadcast_to(one, columns["time_s"].shape).astype(float) for key, one in columns.items()}
+    return {key: array for key, array in arrays.items() if not np.isnan(array).all()}
+
+
+def _samples(experiment: Experiment, summaries: Mapping[str, Any]) -> tuple[float, dict[str, Calls]]:
     """The length of the run's first part that is small enough to record, and each function's calls in it."""
     scenario = experiment.scenario
     traffics = [scenario.traffic_phases(name)[0][1] for name in scenario.entries()]
@@ -136,7 +180,8 @@ def _samples(experiment: Experiment, summaries: Mapping[str, Any]) -> tuple[floa
     if not rows or not end_s or not arrivals(end_s):
         return 0.0, {}
     first_part = experiment.plain_run({"horizon_s": end_s, "drain_s": min(scenario.drain_s, end_s)})
-    return end_s, dict(_customers(*_with_rows(first_part)).by("function"))
+    recorded = _with_rows(first_part)
+    return end_s, {name: calls for name in scenario.functions if len(calls := _calls(recorded, name))}
 
 
 def _without_provisioned(experiment: Experiment, name: str, cold_starts: int) -> WithoutProvisioned | None:

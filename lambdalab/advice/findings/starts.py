@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import bdtrc
 
 from lambdalab.advice.findings.data import FunctionData
 from lambdalab.aws.invocations import COLD_KINDS
 from lambdalab.aws.limits import INIT_CAP_S
 from lambdalab.model.triggers import Sync
 from lambdalab.observations.calls import CUT_OFF_MS, quantile
+from lambdalab.support.binomial import chance_of_at_least
 from lambdalab.support.finding import P99_SHARE, Finding, level_of
 from lambdalab.support.formats import counted, milliseconds, part, seconds
 
@@ -75,7 +75,7 @@ def slow_first_calls(data: FunctionData) -> Iterator[Finding]:
         return
     first, later = quantile(first_ms, 0.5), quantile(later_ms, 0.5)
     # The chance that this many would pass the later calls' upper quartile, were first calls like any other.
-    chance = bdtrc(int((first_ms > quantile(later_ms, 0.75)).sum()) - 1, len(first_ms), 0.25)
+    chance = chance_of_at_least(int((first_ms > quantile(later_ms, 0.75)).sum()), len(first_ms), 0.25)
     if first >= max(2 * later, later + NOTICEABLE_MS) and (chance < 0.001 or first_ms.min() > 2 * later_ms.max()):
         yield Finding(
             data.name,

@@ -37,13 +37,12 @@ def fingerprint(folder: Path) -> bytes:
 
 _SOURCES = fingerprint(Path(__file__).parent)  # now, so that it is of the code that was imported
 _compiling = threading.Lock()
-_MANY_FUNCTIONS = 500
 
 
 @contextmanager
-def _collector_paused(wanted: bool = True) -> Iterator[None]:
-    """For work that makes millions of objects and keeps them, which the garbage collector would scan over and over."""
-    pauses = wanted and gc.isenabled()
+def _collector_paused() -> Iterator[None]:
+    """For work that makes many objects and keeps them, which the garbage collector would scan over and over."""
+    pauses = gc.isenabled()
     if pauses:
         gc.disable()
     try:
@@ -82,11 +81,12 @@ def warm_up() -> Callable[[int], None]:
         return _compiled()
 
 
+@_collector_paused()
 def run(
     scenario: Scenario, seed: int, period_s: float, record: bool, report: Callable[[float], None], warmup_s: float = 0
 ) -> Tallies:
     """Simulate to the end. `report` is called now and then with the simulated time."""
-    with _collector_paused(len(scenario.functions) >= _MANY_FUNCTIONS), DrawAhead() as ahead:
+    with DrawAhead() as ahead:
         built = build_run(scenario, seed, period_s, record, report, ahead.of if has_spare_core() else iter, warmup_s)
         return tallies_of(built, _run_built(built).provisioners)
 

@@ -14,6 +14,8 @@ _KEPT = {
     *("busy_s", "environment_s", "provisioned_init_ms"),
     *("period_s", "since_s", "until_s"),
 }
+_RESET_NUMBERS = [name for name, (_, kind) in Counters.layout.items() if kind in ("int", "float") and name not in _KEPT]
+_RESET_ARRAYS = [name for name, (_, kind) in Counters.layout.items() if kind == "Ints"]
 
 
 def end_warmup(run: Run) -> None:
@@ -36,11 +38,10 @@ def _ended(counters: Counters) -> int:
 
 
 def _reset(counters: Counters, ended: int) -> None:
-    for name, (_, kind) in Counters.layout.items():
-        if kind == "Ints":
-            getattr(counters, name)[:] = 0
-        elif kind in ("int", "float") and name not in _KEPT:
-            setattr(counters, name, 0)
+    for name in _RESET_ARRAYS:
+        getattr(counters, name).fill(0)
+    for name in _RESET_NUMBERS:
+        setattr(counters, name, 0)
     counters.least_latency_s, counters.ended_in_warmup = math.inf, ended
     counters.in_warmup, counters.period_end_s = False, -math.inf  # so the next event starts a row
 

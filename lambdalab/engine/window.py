@@ -1,11 +1,9 @@
 """Records the invocations in a window of a run that is too long to record whole."""
 
-import numpy as np
-
 from lambdalab.aws import limits
 from lambdalab.engine.build import build_run
 from lambdalab.engine.rules.counters import InvocationRow
-from lambdalab.engine.runtime.slabs import Slab
+from lambdalab.engine.runtime.slabs import Rows, Slab, joined_rows
 from lambdalab.engine.size import MemoryBudgets
 from lambdalab.engine.tally import Columns
 from lambdalab.model.scenario import Scenario
@@ -28,15 +26,13 @@ class WindowRecorder:
         self.longest_s = (
             max(one.timeout_s for one in scenario.versions(name)) + limits.INIT_CAP_S + limits.RESTORE_CAP_S
         )
-        self.kept: list[Columns] = []
+        self.kept: list[Rows] = []
 
     def _sift(self) -> None:
         rows = self.function.invocation_rows.take_rows()
         self.function.invocation_rows = Slab(InvocationRow, MemoryBudgets().rows)
-        within = np.flatnonzero((rows["end_s"] >= self.start_s) & (rows["start_s"] < self.end_s))
-        if len(within) or not self.kept:
-            self.kept.append({key: column[within] for key, column in rows.items()})
-        self.room -= len(within)
+        self.kept.append(rows[(rows["end_s"] >= self.start_s) & (rows["start_s"] < self.end_s)])
+        self.room -= len(self.kept[-1])
 
     def _report(self, now_s: float) -> None:
         self._sift()
@@ -48,5 +44,5 @@ class WindowRecorder:
     def rows(self) -> Columns:
         """Field by field, in order of end."""
         self._sift()
-        rows = {key: np.concatenate([part[key] for part in self.kept]) for key in self.kept[0]}
-        return {key: column[rows["start_s"] < self.end_s] for key, column in rows.items()}
+        rows = joined_rows(self.kept)
+        return {name: rows[name][rows["start_s"] < self.end_s] for name in InvocationRow.fields()}

@@ -281,7 +281,7 @@ class Scenario(Model):
 
     def sources_of(self, function: str) -> list[str]:
         """The names of one function's sources. A workflow is its own only source."""
-        if function in self.workflows:
+        if function in self.workflows or not self.functions[function].sources:
             return [function]
         names = [function, *(f"{function}.{source}" for source in self.functions[function].sources)]
         return [name for name in names if name in self.nodes]

@@ -18,6 +18,7 @@ ITEMS = {meter.item: meter for meter in METERS.values()}  # the lines of a bill,
 
 # The parts of a meter that the free tier does not cover: what ran while the function had provisioned concurrency.
 _NEVER_FREE = {"requests": ("provisioned_requests", "spillover_requests"), "on_demand_gb_s": ("spillover_gb_s",)}
+_HELD = {name for name, meter in METERS.items() if meter.is_held}
 _QUANTITIES = dict.fromkeys([*METERS, *(part for parts in _NEVER_FREE.values() for part in parts)])
 
 
@@ -58,7 +59,7 @@ class Usage:
                 raise InputError(f"{name}: must be a finite number, at least 0, not {quantity}")
         used = {name: quantities[name] for name in _QUANTITIES if quantities.get(name)}
         self.__dict__.update(architecture=architecture, edge=edge, meters=used)
-        if self.provisioned_requests > self.requests:
+        if used.get("provisioned_requests", 0) > used.get("requests", 0):
             raise InputError("provisioned_requests: is a part of requests, so it cannot be larger")
 
     def __getattr__(self, name: str) -> float:
@@ -74,6 +75,8 @@ class Usage:
         return Usage(architecture or self.architecture, edge=self.edge, meters=self.meters, **quantities)
 
     def _times(self, factors: Mapping[str, float]) -> Usage:
+        if set(factors.values()) <= {1}:
+            return self
         meters = {name: quantity * factors.get(name, 1) for name, quantity in self.meters.items()}
         return Usage(self.architecture, edge=self.edge, meters=meters)
 
@@ -83,8 +86,7 @@ class Usage:
 
     def with_traffic(self, factor: float) -> Usage:
         """The use with `factor` times the traffic. What is charged by the clock stays as it is."""
-        held = [name for name, meter in METERS.items() if meter.is_held]
-        return self._times({name: factor for name in self.meters if name not in held})
+        return self._times({name: factor for name in self.meters if name not in _HELD})
 
     def resized(self, memory_factor: float, duration_factor: float = 1) -> Usage:
         """The use at `memory_factor` times the memory, if each invocation then takes `duration_factor` as long."""
@@ -96,7 +98,8 @@ class Usage:
     @classmethod
     def mean(cls, usages: Sequence[Usage]) -> Usage:
         """The average of several runs of one function, table or workflow."""
-        means = {name: sum(getattr(one, name) for one in usages) / len(usages) for name in _QUANTITIES}
+        used = {name for one in usages for name in one.meters}
+        means = {name: sum(one.meters.get(name, 0) for one in usages) / len(usages) for name in used}
         return cls(usages[0].architecture, edge=usages[0].edge, meters=means)
 
     @property

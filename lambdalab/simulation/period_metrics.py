@@ -56,20 +56,20 @@ def function_columns(scenario: Scenario, name: str, tally: Tally, period_s: floa
     return columns
 
 
-def _active_periods(trigger: Trigger, rows: Columns) -> np.ndarray:
+def _active_periods(trigger: Trigger, rows: np.ndarray) -> np.ndarray:
     activity = rows["invocations"] + rows["throttles"] + rows["queued"] + rows["given_up"]
     return rows["index"][activity + isinstance(trigger, SQS) * rows["backlog"] > 0]
 
 
-def _in_periods(tallies: Sequence[Tally], indices: np.ndarray) -> Columns:
+def _in_periods(tallies: Sequence[Tally], indices: np.ndarray) -> np.ndarray:
     """Their rows together, for just these periods. One in which they had no row has zeros."""
-    blank = {name: np.zeros(len(indices), column.dtype) for name, column in tallies[0].periods.items()}
-    rows = merged_periods([blank | {"index": indices}, *(tally.periods for tally in tallies)])
-    wanted = np.isin(rows["index"], indices)
-    return {name: column[wanted] for name, column in rows.items()}
+    blank = np.zeros(len(indices), tallies[0].periods.dtype)
+    blank["index"] = indices
+    rows = merged_periods([blank, *(tally.periods for tally in tallies)])
+    return rows[np.isin(rows["index"], indices)]
 
 
-def _trigger_columns(kind: type[Trigger], rows: Columns) -> Columns:
+def _trigger_columns(kind: type[Trigger], rows: np.ndarray) -> Columns:
     if kind is Async:
         return {
             "AsyncEventsReceived": rows["queued"],

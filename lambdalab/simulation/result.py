@@ -60,8 +60,20 @@ class Result:
 
     def totals(self, prices: Prices | None = None) -> dict[str, dict[str, Any]]:
         """The summary as plain numbers, by function."""
-        charges = self.charges(prices=prices)
-        return {name: summarise(tally, sum(charges[name].values())) for name, tally in self.tallies.items()}
+        charges = self._charges(prices)
+        return {name: row | {"cost_usd": sum(charges[name].values())} for name, row in self._summaries.items()}
+
+    @cached_property
+    def _summaries(self) -> Totals:
+        return {name: summarise(tally) for name, tally in self.tallies.items()}
+
+    @cached_property
+    def _list_charges(self) -> Totals:
+        return self.charges()
+
+    def _charges(self, prices: Prices | None) -> Totals:
+        """This run's charges, which most tables need."""
+        return self.charges(prices=prices) if prices else self._list_charges
 
     def summary(self, prices: Prices | None = None) -> pd.DataFrame:
         """A row for each function. The reference manual describes the columns."""
@@ -73,13 +85,17 @@ class Result:
         return by_source(self.scenario, self.tallies)
 
     def _source_charges(self, prices: Prices | None) -> dict[str, dict[str, float]]:
-        return charges_by_source(self.scenario, self.tallies | self.workflow_tallies, self.charges(prices=prices))
+        return charges_by_source(self.scenario, self.tallies | self.workflow_tallies, self._charges(prices))
 
     def source_totals(self, prices: Prices | None = None) -> dict[str, dict[str, Any]]:
         """`sources` as plain numbers."""
-        charges = self._source_charges(prices)
-        totals = {name: summarise(tally, sum(charges[name].values())) for name, tally in self.source_tallies.items()}
-        return {name: {column: row[column] for column in SOURCE_COLUMNS} for name, row in totals.items()}
+        charges, totals = self._source_charges(prices), {}
+        for name, tally in self.source_tallies.items():
+            function = function_of(name)
+            row = summarise(tally) if self.tallies[function].parts else self._summaries[function]
+            totals[name] = {column: value for column, value in row.items() if column in SOURCE_COLUMNS}
+            totals[name]["cost_usd"] = sum(charges[name].values())
+        return totals
 
     def sources(self, prices: Prices | None = None) -> pd.DataFrame:
         """The summary with a row for each source, as `FUNCTION.SOURCE`. One in the short form is `FUNCTION`."""
@@ -97,7 +113,7 @@ class Result:
 
     def workflow_totals(self, prices: Prices | None = None) -> dict[str, dict[str, Any]]:
         """`workflows` as plain numbers."""
-        charges, tallies = self.charges(prices=prices), self.workflow_tallies
+        charges, tallies = self._charges(prices), self.workflow_tallies
         return {name: workflows.workflow_totals(tallies[name], sum(charges[name].values())) for name in tallies}
 
     def workflows(self, prices: Prices | None = None) -> pd.DataFrame:
@@ -112,9 +128,8 @@ class Result:
         """`dependencies` as plain numbers."""
         totals = application.dependency_totals(self.scenario, self.dependency_tallies)
         tables = [name for name, one in self.scenario.dependencies.items() if one.table]
-        charges = self.charges(prices=prices) if tables else {}
         for name in tables:
-            cost_usd = sum(charges[f"dependencies.{name}"].values())
+            cost_usd = sum(self._charges(prices)[f"dependencies.{name}"].values())
             totals[name] |= application.table_totals(self.scenario, name, self.dependency_tallies[name], cost_usd)
         return totals
 
@@ -198,7 +213,7 @@ class Result:
             self.scenario,
             self.tallies | self.workflow_tallies,
             self.dependency_tallies,
-            self.charges(prices=prices),
+            self._charges(prices),
             self.period_s,
         )
 

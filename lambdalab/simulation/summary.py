@@ -69,8 +69,8 @@ def _share(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
 
 
-def summarise(tally: Tally, cost_usd: float) -> dict[str, Any]:
-    """The values of `COLUMNS`."""
+def summarise(tally: Tally) -> dict[str, Any]:
+    """The values of `COLUMNS`, but for the cost."""
     totals, starts, outcomes = tally.totals, tally.starts, tally.outcomes
     invocations = int(tally.counted_periods["invocations"].sum()) + totals["invocations_from_warmup"]
     throttles = sum(tally.throttles.values())
@@ -106,6 +106,5 @@ def summarise(tally: Tally, cost_usd: float) -> dict[str, Any]:
         "mean_environments": totals["environment_s"] / tally.counted_s,
         "peak_backlog": int(tally.counted_periods["backlog"].max(initial=0)),
         "finished_s": round(totals["finished_s"], 6),
-        "cost_usd": cost_usd,
     }
-    return {name: derived[name] if name in derived else totals[name] for name in COLUMNS}
+    return {name: derived[name] if name in derived else totals[name] for name in COLUMNS if name != "cost_usd"}

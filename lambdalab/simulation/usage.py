@@ -219,7 +219,7 @@ def service_calls(scenario: Scenario, name: str, tally: Tally) -> dict[str, Any]
     return calls
 
 
-def _service_calls(source: Function, periods: Mapping[str, Any]) -> dict[str, Any]:
+def _service_calls(source: Function, periods: np.ndarray) -> dict[str, Any]:
     """SQS charges for each send, and for each receive or delete of up to ten messages. Empty receives are left out."""
     trigger = source.trigger
     if isinstance(trigger, SQS):
@@ -239,6 +239,9 @@ def _function_usage(scenario: Scenario, name: str, tally: Tally, monthly: bool) 
     services: dict[str, Any] = {
         f"{item}_requests": int(calls.sum()) for item, calls in service_calls(scenario, name, tally).items()
     }
+    asked = tally.provisioned_asked
+    held_s = _held_s(amounts_since(asked, tally.since_s), horizon_s, not monthly) if asked != ((0, 0),) else 0
+    cached_s = _cached_s(scenario, function, monthly) if snapshot_gb else 0
     return Usage(
         architecture=function.architecture,
         edge=function.edge,
@@ -248,9 +251,8 @@ def _function_usage(scenario: Scenario, name: str, tally: Tally, monthly: bool) 
         spillover_requests=spillovers,
         spillover_gb_s=spillovers and on_demand_gb_s * (spillovers / (requests - provisioned_requests)),
         provisioned_running_gb_s=gb * totals["provisioned_ms"] / 1000,
-        provisioned_held_gb_s=gb
-        * _held_s(amounts_since(tally.provisioned_asked, tally.since_s), horizon_s, rounded=not monthly),
-        snapstart_cache_gb_s=snapshot_gb * _cached_s(scenario, function, monthly) * (tally.counted_s / horizon_s),
+        provisioned_held_gb_s=gb * held_s,
+        snapstart_cache_gb_s=snapshot_gb * cached_s * (tally.counted_s / horizon_s),
         snapstart_restored_gb=snapshot_gb
         * (tally.starts["restored"] + tally.starts["reset"] * scenario.platform.reset_restores),
         tmp_gb_s=(function.tmp_mb - limits.MIN_TMP_MB) / prices.MB_PER_GB * billed_s,

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lambdalab as ll
+from lambdalab.engine.rules import random_numbers
 from lambdalab.model import arrivals
 from lambdalab.simulation.metrics import metrics_from
 from tests.engine.scenarios import TRIGGERS, scenarios
@@ -117,6 +118,7 @@ def test_the_engines_metrics_and_bill_are_those_of_its_rows(scenario, seed, peri
 def test_a_seed_gives_one_result_whatever_the_chunks_or_the_recording(scenario, seed):
     expected = ll.simulate(scenario, seed, record=True).summary()
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(random_numbers, "_first_chunk", random_numbers._first_chunk.__wrapped__)  # without its cache
         patch.setattr(arrivals, "FIRST_CHUNK", 1)
         patch.setattr(arrivals, "LARGEST_CHUNK", 3)
         pd.testing.assert_frame_equal(ll.simulate(scenario, seed).summary(), expected, check_exact=True)

@@ -129,17 +129,18 @@ class Counting(NamedTuple):
 
 
 def new_counters(counting: Counting, budget: MemoryBudget) -> Counters:
-    starts, outcomes, throttles, spillovers = np.zeros((4, 8), np.int64)
     return Counters(
         least_latency_s=np.inf,
         latencies=np.zeros(BINS, np.int64),
-        starts=starts,
-        outcomes=outcomes,
-        throttles=throttles,
-        spillovers=spillovers,
+        starts=np.zeros(8, np.int64),
+        outcomes=np.zeros(8, np.int64),
+        throttles=np.zeros(8, np.int64),
+        spillovers=np.zeros(8, np.int64),
         periods=Slab(Period, budget),
         in_warmup=counting.since_s > 0,
-        **counting._asdict(),
+        since_s=counting.since_s,
+        until_s=counting.until_s,
+        period_s=counting.period_s,
     )
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from lambdalab.engine.runtime.structs import Floats, Struct, struct
 from lambdalab.model import arrivals
 from lambdalab.model.distributions import Distribution, Sampler, sampler_of
 from lambdalab.model.platform import LEAST_LIFE_S
-from lambdalab.model.traffic import AtRate, Traffic
+from lambdalab.model.traffic import AtRate, NoTraffic, Traffic
 
 # What a chance is about.
 FATE, RECORD, POISON, LANE, WAIT, DELIVERY, REPLACEMENT, DURATION, RECORD_TIME, COUNT, DELAY = range(11)
@@ -26,7 +27,7 @@ DELIVERY_TIME, FILTER, TOKEN, AUTHORIZER = range(11, 15)
 TABLE_KEY, PAYLOAD = 32, 33
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_NEVER = np.array([np.inf])
+_NEVER = np.full(2, np.inf)  # the engine draws one arrival ahead
 
 Supply = Callable[[Iterator[Floats]], Iterator[Floats]]  # how a stream's chunks are fetched: `iter`, or `DrawAhead.of`
 
@@ -102,18 +103,17 @@ class RandomStreams:
         return int.from_bytes(hashlib.blake2b(f"{self._name}/{purpose}".encode(), digest_size=7).digest())
 
     def _rng(self, purpose: str) -> np.random.Generator:
-        return np.random.Generator(np.random.SFC64(self.key(purpose)))
+        return _generator(self.key(purpose))
 
-    def _chunks(self, purpose: str, value: Distribution | float, scale: float = 1.0) -> Iterator[Floats]:
-        if not isinstance(value, Distribution):
-            for size in arrivals.chunk_sizes():
-                yield from itertools.repeat(np.full(size, value * scale), 16)
-            return
-        sample = value.sampler(self._rng(purpose))
-        yield from self._supply(sample(size) if scale == 1 else sample(size) * scale for size in arrivals.chunk_sizes())
+    def _stream(self, purpose: str, chunks_of: Callable[..., Iterator[Floats]], *settings: Any) -> Iterator[Floats]:
+        key = self.key(purpose)
+        yield _first_chunk(key, chunks_of, *settings)
+        yield from self._supply(itertools.islice(chunks_of(_generator(key), *settings), 1, None))
 
     def times(self, purpose: str, value: Distribution | float, scale: float = 1.0) -> Draws:
-        return Draws(self._chunks(purpose, value, scale), (purpose, value, scale))
+        varies = isinstance(value, Distribution)
+        chunks = self._stream(purpose, _times, value, scale) if varies else _constant(value * scale)  # type: ignore[operator]
+        return Draws(chunks, (purpose, value, scale))
 
     def hashes(self, purpose: str, count: int) -> Floats:
         """A number in [0, 1) for each of so many things."""
@@ -125,6 +125,8 @@ class RandomStreams:
 
     def gaps(self, phases: Sequence[tuple[float, Traffic]], horizon_s: float) -> Draws:
         """Of the traffic that holds from each time on."""
+        if all(isinstance(traffic, NoTraffic) for _, traffic in phases):
+            return Draws(itertools.repeat(_NEVER))
         if all(traffic == phases[0][1] for _, traffic in phases[1:]):
             gaps = phases[0][1].gaps(self._rng("arrivals"), horizon_s)
         else:
@@ -148,25 +150,46 @@ class RandomStreams:
 
     def terms(self, kept: float) -> Draws:
         """How many terms something lasts, if after each it is kept for another with this chance."""
-
-        def chunks() -> Iterator[Floats]:
-            rng = self._rng("terms")
-            for size in arrivals.chunk_sizes():
-                yield rng.geometric(1 - kept, size).astype(np.float64) if kept else np.ones(size)
-
-        return Draws(chunks())
+        return Draws(self._stream("terms", _terms, kept))
 
     def lifetimes(self, lifetime_s: Distribution | float) -> Draws:
-        return Draws(np.maximum(chunk, LEAST_LIFE_S) for chunk in self._chunks("lifetimes", lifetime_s))
+        return Draws(self._stream("lifetimes", _lifetimes, lifetime_s))
 
     def remaining_lives(self, lifetime_s: Distribution | float) -> Draws:
         """What is left to environments that are met at a random moment, which favours the long-lived."""
+        return Draws(self._stream("remaining lives", _remaining_lives, lifetime_s))
 
-        def chunks() -> Iterator[Floats]:
-            rng = self._rng("remaining lives")
-            lives = np.maximum(sampler_of(lifetime_s, rng)(4_096), LEAST_LIFE_S)
-            while True:
-                met = rng.choice(lives, 256, p=None if np.isinf(lives[0]) else lives / lives.sum())
-                yield met * (1 - rng.random(256))
 
-        return Draws(chunks())
+def _generator(key: int) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64(key))
+
+
+@lru_cache(maxsize=16_384)  # about 25 MB
+def _first_chunk(key: int, chunks_of: Callable[..., Iterator[Floats]], *settings: Any) -> Floats:
+    """Kept, since a search runs its variants on the same few seeds, and most streams need only this chunk."""
+    return next(chunks_of(_generator(key), *settings))
+
+
+def _constant(value: float) -> Iterator[Floats]:
+    for size in arrivals.chunk_sizes():
+        yield from itertools.repeat(np.full(size, value), 16)
+
+
+def _times(rng: np.random.Generator, value: Distribution | float, scale: float = 1.0) -> Iterator[Floats]:
+    chunks = map(sampler_of(value, rng), arrivals.chunk_sizes())
+    return chunks if scale == 1 else (chunk * scale for chunk in chunks)
+
+
+def _terms(rng: np.random.Generator, kept: float) -> Iterator[Floats]:
+    return (rng.geometric(1 - kept, size).astype(np.float64) for size in arrivals.chunk_sizes())
+
+
+def _lifetimes(rng: np.random.Generator, lifetime_s: Distribution | float) -> Iterator[Floats]:
+    return (np.maximum(chunk, LEAST_LIFE_S) for chunk in _times(rng, lifetime_s))
+
+
+def _remaining_lives(rng: np.random.Generator, lifetime_s: Distribution | float) -> Iterator[Floats]:
+    lives = np.maximum(sampler_of(lifetime_s, rng)(4_096), LEAST_LIFE_S)
+    while True:
+        met = rng.choice(lives, 256, p=None if np.isinf(lives[0]) else lives / lives.sum())
+        yield met * (1 - rng.random(256))

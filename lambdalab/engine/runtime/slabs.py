@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lambdalab.engine.runtime.primitives import call_python, caster, hot
-from lambdalab.engine.runtime.structs import Struct, struct
+from lambdalab.engine.runtime.structs import Struct, address_of, struct
 from lambdalab.support.errors import InputError
+
+Rows = Any  # a NumPy array of structs, with their scalar fields named
 
 _LARGEST_BLOCK = 1 << 18
 
@@ -48,26 +51,30 @@ class Slab(Struct):
 
     def __init__(self, item: type[Struct], budget: MemoryBudget, together: int = 1, weight: int = 1) -> None:
         super().__init__(stride=together * ctypes.sizeof(item))
-        self.item, self.budget, self.together, self.weight = item, budget, together, weight
+        self.item, self.budget, self.weight = item, budget, weight
         self.blocks: list[Any] = []
 
     def callback(self) -> None:
-        used = len(self.blocks[-1]) // self.together if self.blocks else 0
+        used = len(self.blocks[-1]) // self.stride if self.blocks else 0
         self.budget.spend(used * self.weight)
-        self.blocks.append(self.item.zeros(min(16 + used * 3 // 2, _LARGEST_BLOCK) * self.together))
-        self.cursor = self.blocks[-1].ctypes.data
+        self.blocks.append(np.zeros(min(16 + used * 3 // 2, _LARGEST_BLOCK) * self.stride, np.uint8))
+        self.cursor = address_of(self.blocks[-1])
         self.end = self.cursor + self.blocks[-1].nbytes
 
-    def take_rows(self) -> dict[str, Any]:
-        """Everything handed out, in order, field by field. This empties the slab, so that memory does not double."""
+    def take_rows(self) -> Rows:
+        """Everything handed out, in order. This empties the slab, so that memory does not double."""
         memory = np.empty(sum(block.nbytes for block in self.blocks), np.uint8)
         end, used = len(memory), len(memory) - (self.end - self.cursor)
         while self.blocks:
-            block = self.blocks.pop().view(np.uint8)
+            block = self.blocks.pop()
             memory[end - len(block) : end] = block
             end -= len(block)
-        rows: Any = memory[:used].view(self.item.dtype)
-        return {name: rows[name] for name in rows.dtype.names}
+        return np.frombuffer(memory[:used], self.item.dtype)
+
+
+def joined_rows(tables: Sequence[Rows]) -> Rows:
+    """Tables of one struct, end to end. NumPy would match and copy their fields one by one."""
+    return np.concatenate([table.view((np.void, table.itemsize)) for table in tables]).view(tables[0].dtype)
 
 
 as_free = caster(FreeItem)

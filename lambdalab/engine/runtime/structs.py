@@ -53,8 +53,22 @@ class Struct(ctypes.Structure):
         """Many of these side by side, as a NumPy array with the scalar fields named."""
         return np.zeros(count, cls.dtype)
 
+    @classmethod
+    def fields(cls) -> tuple[str, ...]:
+        """The names of the scalar fields."""
+        return cls.dtype.names or ()
+
 
 STRUCTS = {"Struct": Struct}
+
+
+def address_of(target: Any) -> int:
+    """Where a struct or an array starts. 0 for None."""
+    if type(target) is not np.ndarray:
+        return ctypes.addressof(target) if target else 0
+    if target.size and not target.dtype.names:  # a third of the time that `.ctypes` takes
+        return ctypes.addressof(ctypes.c_char.from_buffer(target))
+    return target.ctypes.data
 
 
 class _PointerField:
@@ -74,8 +88,7 @@ class _PointerField:
     def __set__(self, owner: Struct, target: Any) -> None:
         if not owner.is_view:
             owner.__dict__[self.name] = target
-        address = target.ctypes.data if type(target) is np.ndarray else target and ctypes.addressof(target)
-        self.hidden.__set__(owner, address or 0)
+        self.hidden.__set__(owner, address_of(target))
 
 
 class _InsideField:

@@ -83,12 +83,12 @@ def trigger_fields(
     """Fields of `state.SourceState`, from a source in the short form."""
     trigger, platform = source.trigger, scenario.platform
     request = TracedRequest if traced else state.SyncRequest if isinstance(trigger, Sync) else state.Request
-    delay_s, delivery_s = getattr(trigger, "delay_s", 0.0), platform.delivery_to(trigger)
+    delay_s, delivery_s = vars(trigger).get("delay_s"), platform.delivery_to(trigger)
     fields: dict[str, Any] = {
         "requests": Slab(request, budgets.in_flight, weight=1 + traced),
         "delay": quantiles_of(delay_s) if delay_s else None,
         "delivery_time": quantiles_of(delivery_s) if delivery_s else None,
-        "filter_share": getattr(trigger, "filter_share", 1.0),
+        "filter_share": vars(trigger).get("filter_share", 1.0),
     }
     if isinstance(trigger, Async | Stream):
         fields |= {

@@ -263,11 +263,11 @@ class Diagnosis:
         how = f"With {settings}" if len(self.plan) <= MOST_SETTINGS_NAMED else "With the plan"
         return [f"{how}, {name}'s {counted(old, 'failure')} in this run would have been {new:,}."] * (new < old)
 
-    def plan_in_words(self) -> tuple[list[str], str]:
-        """The plan as the user would type it: edits of the template, and TOML for what no template holds."""
+    def plan_in_words(self, file_text: str = "") -> tuple[list[str], str]:
+        """The plan as the user would type it: edits of the template, and TOML for the scenario file with this text."""
         edits = {path: in_template(self.template, path, value) for path, value in self.plan.items()}
         others = {path: self.plan[path] for path, edit in edits.items() if not edit}
-        return list(filter(None, edits.values())), as_toml(self.experiment.scenario, self.plan, others)
+        return list(filter(None, edits.values())), as_toml(self.experiment.scenario, self.plan, others, file_text)
 
     @cached_property
     def headroom(self) -> Headroom | None:

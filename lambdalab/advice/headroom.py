@@ -104,17 +104,28 @@ class Headroom:
         return plain(vars(self) | {"next": self.next and plain(self.next._asdict())})
 
     @property
+    def most_traffic(self) -> str:
+        """The multiple in a sentence. Empty if it turns on something unknown."""
+        if self.needs:
+            return ""
+        if not self.reason:
+            return f"It takes at least {self._times(self.multiple)}."
+        if not self.multiple:
+            return "It fails however light the traffic is."
+        return f"The most that it takes is {self._times(self.multiple)}."
+
+    @property
     def headline(self) -> str:
         """The multiple and the bottleneck, in words."""
         times = self._times(self.multiple)
         if not self.reason:
-            words = f"Headroom: at least {times}. Nothing gave way, and no more was tried."
+            words = f"It takes at least {times}. Nothing gave way, and no more was tried."
         elif not self.multiple:
-            words = f"No headroom: however light the traffic, {self.symptom}. {_cause(self, 'The cause is')}"
+            words = f"It has no headroom: however light the traffic, {self.symptom}. {_cause(self, 'The cause is')}"
         else:
             asked = "today's traffic" if self.traffic == 1 else self._times(1)
             most = f"It fails at {asked}. The most that it takes is {number(self.multiple * self.traffic)} times"
-            opening = f"Headroom: {times}" if self.multiple >= 1 else most
+            opening = f"It takes up to {times}" if self.multiple >= 1 else most
             words = f"{opening}. Beyond that, {self.symptom}. {_cause(self, 'The bottleneck is')}"
         if self.needs and self.copes is False:
             return f"{words} It may take less still: that depends on {', '.join(self.needs)}."
@@ -129,9 +140,9 @@ class Headroom:
         yield self.headline
         if (then := None if self.needs else self.next) and then.reason:
             cause = _cause(then, "Next to give way is")
-            yield f"With that lifted it takes {self._times(then.multiple)}, and then {then.symptom}. {cause}"
+            yield f"Without that limit it takes {self._times(then.multiple)}, and then {then.symptom}. {cause}"
         elif then:
-            yield f"With that lifted, nothing gives way up to {self._times(then.multiple)}."
+            yield f"Without that limit, nothing gives way up to {self._times(then.multiple)}."
         yield from self.notes
 
     def __repr__(self) -> str:

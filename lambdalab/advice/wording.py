@@ -9,9 +9,10 @@ from lambdalab.support.formats import printable
 
 if TYPE_CHECKING:
     from lambdalab.advice.diagnosis import Diagnosis
+    from lambdalab.advice.headroom import Headroom
 
 MOST_SYMPTOMS = 6
-WHERE_TO_PASTE = "In the scenario file, put each line under its heading. Take out any line or table for the same key:"
+WHERE_TO_PASTE = "In the scenario file, put each line under its heading, in place of any with the same key:"
 
 
 def symptoms(cause: Finding, findings: Iterable[Finding]) -> list[str]:
@@ -29,19 +30,28 @@ def what_to_supply(diagnosis: "Diagnosis") -> list[str]:
     return [f"{', '.join(own)}: {supply}" for supply, own in paths.items()]
 
 
-def needs(diagnosis: "Diagnosis") -> list[str]:
-    """Lines for a terminal."""
-    lines = [line for one in what_to_supply(diagnosis) for line in wrapped(f"- {one}")]
-    return ["To settle it, supply:", *lines] if lines else []
+def answer(diagnosis: "Diagnosis", headroom: "Headroom | None") -> str:
+    """Whether it copes, and then how much traffic it takes, if that is known."""
+    return " ".join(filter(None, [f"{diagnosis.answer}.", headroom and headroom.most_traffic]))
 
 
-def plan(diagnosis: "Diagnosis") -> list[str]:
-    """Lines for a terminal. Those of TOML are not wrapped, so that they can be pasted."""
-    if not diagnosis.plan:
-        return wrapped(diagnosis.effect, "")
-    edits, toml = diagnosis.plan_in_words()
-    lines = wrapped(f"The plan. {diagnosis.effect}", "")
-    lines += [line for edit in edits for line in wrapped(f"- Set {edit}.")]
-    if toml:
-        lines += [*wrapped(WHERE_TO_PASTE), "", *(f"    {printable(line)}".rstrip() for line in toml.splitlines())]
-    return lines
+def what_to_do(diagnosis: "Diagnosis", file_text: str) -> list[str]:
+    """For a terminal: what would settle the verdict, and the plan. TOML is not wrapped, so that it can be pasted."""
+    lines = []
+    if to_supply := what_to_supply(diagnosis):
+        lines += ["To settle it, supply:", *(line for one in to_supply for line in wrapped(f"- {one}"))]
+    if diagnosis.plan:
+        edits, toml = diagnosis.plan_in_words(file_text)
+        lines += ["What to do:", *(line for edit in edits for line in wrapped(f"- Set {edit}."))]
+        if toml:
+            lines += wrapped(f"- {WHERE_TO_PASTE}")
+            lines += [f"      {printable(line)}".rstrip() for line in toml.splitlines()]
+    return lines + wrapped(diagnosis.effect, "  " if lines else "")
+
+
+def more_with_verbose(what: list[str]) -> list[str]:
+    """The last line of a short output, which names what it leaves out."""
+    if not what:
+        return []
+    listed = f"{', '.join(what[:-1])} and {what[-1]}" if what[1:] else what[0]
+    return [f"--verbose adds {listed}."]

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lambdalab.cli.options import Force, Parameters, PatchFile, PricesFile, Traffic, parameter_values
+from lambdalab.cli.options import Force, Parameters, PatchFile, PricesFile, Traffic, Verbose, parameter_values
 from lambdalab.io.output import PATCH_MARK, SARIF_MARK, check_output, write_output
 from lambdalab.support.errors import InputError
 
@@ -40,6 +40,7 @@ def check(
         Path | None, typer.Option(metavar="FILE", help="A TOML file of accepted findings, each with its reason.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of the summary.")] = False,
+    verbose: Verbose = False,
     sarif: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the findings as SARIF.")] = None,
     patch: PatchFile = None,
     force: Force = False,
@@ -78,7 +79,7 @@ def check(
         if sarif:
             check_output(sarif, found.files, force, SARIF_MARK)
             write_output(sarif, json.dumps(found.to_sarif(), indent=2) + "\n")
-        print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found)
+        print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found.text(verbose))
         if patch:
             check_output(patch, found.files, force, PATCH_MARK)
             made = ll.patch(source, found.set, parameters=parameter_values(parameter))

@@ -1,6 +1,5 @@
 """`lambdalab fit`: from logs to a scenario file."""
 
-import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -66,8 +65,6 @@ def fit(
     check_output(output, [*logs, template], force)
 
     import lambdalab as ll
-    from lambdalab.fitting.backtest import backtest_text
-    from lambdalab.fitting.result import notes_text
 
     found = ll.explain_fit(
         *logs,
@@ -86,9 +83,7 @@ def fit(
         until=until,
     )
     found.save(output, force=force)
-    print(f"wrote {output}", file=sys.stderr)
-    print(backtest_text(found.backtest()))
-    print(notes_text(found.notes), end="")
+    print(found.summary(output))
 
 
 def _trigger(text: str) -> Any:

@@ -33,3 +33,5 @@ def headroom(
 
     found = search(read_scenario(file), p99, parse_share("--failed", failed), end_to_end, seed, traffic)
     print(json.dumps(found.to_dict(), indent=2) if as_json else found)
+    if found.bottleneck and not found.needs and not as_json:
+        print(f"\nFor the settings that let it take more, run `lambdalab check {file} --traffic TIMES`.")

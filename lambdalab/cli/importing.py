@@ -1,6 +1,5 @@
 """`lambdalab import`: from a template to a scenario file."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -34,4 +33,5 @@ def import_template(
 
     parameters = parameter_values(parameter)
     write_output(output, imported(read_template(template, parameters), parameters, output.parent))
-    print(f"wrote {output}; add the times and traffic that its comments ask for", file=sys.stderr)
+    print(f"Wrote {output}. A template has no traffic and no durations, so fill those in where its comments ask.")
+    print(f"Then run `lambdalab check {output}`.")

@@ -51,6 +51,7 @@ Force = Annotated[
 PatchFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also write the plan as a diff of the template, for git apply.")
 ]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Also print the figures and the assumptions.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from lambdalab.aws import limits
+from lambdalab.cli.options import Verbose
 from lambdalab.local.environment import DEFAULT_MEMORY_MB
 from lambdalab.support.errors import InputError
 
@@ -53,6 +54,7 @@ def probe(
         bool, typer.Option("--allow-programs", help="Run programs and native code even if they cannot be confined.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Run a Python or Node.js handler cold and warm, and report reuse bugs. Exits 1 if there are findings."""
     from lambdalab.local.probing.run import probe as run
@@ -73,7 +75,7 @@ def probe(
         allow_programs=allow_programs,
         ignore=ignore or (),
     )
-    print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+    print(json.dumps(result.to_dict(), indent=2) if as_json else result.text(verbose))
     raise typer.Exit(1 if result.findings else 0)
 
 

@@ -12,6 +12,7 @@ from lambdalab.cli.options import (
     PricesFile,
     Scheduler,
     Traffic,
+    Verbose,
     parse_seconds,
     parse_share,
     read_scenario,
@@ -57,6 +58,7 @@ def recommend(
     seed: Annotated[int, typer.Option(help="One seed gives one answer.")] = 0,
     scheduler: Scheduler = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
+    verbose: Verbose = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the recommended scenario here.")
     ] = None,
@@ -90,12 +92,12 @@ def recommend(
             prices=ll.load_prices(prices) if prices else None,
             seed=seed,
         )
+    print(json.dumps(advice.to_dict(), indent=2) if as_json else advice.text(verbose))
     if output and advice.scenario is not None:
         ll.save_scenario(advice.scenario, output, force=force)
-        print(f"wrote {output}", file=sys.stderr)
-    print(json.dumps(advice.to_dict(), indent=2) if as_json else advice)
+        print(f"Wrote {output}.", file=sys.stderr)
     if patch:
         print(ll.patch(file, advice.set).save(patch, force=force), file=sys.stderr)
     if output and advice.scenario is None:
-        print(f"no setting meets the targets, so {output} was not written", file=sys.stderr)
+        print(f"No setting meets the targets, so {output} was not written.", file=sys.stderr)
         raise typer.Exit(1)

@@ -19,6 +19,7 @@ from lambdalab.cli.options import (
     Timeout,
     Traffic,
     Until,
+    Verbose,
     by_function,
     parameter_values,
 )
@@ -37,6 +38,7 @@ def report(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the report to this HTML page.")] = None,
     force: Force = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of the summary.")] = False,
+    verbose: Verbose = False,
     timeout: Timeout = None,
     architecture: Architecture = None,
     provisioned: Provisioned = None,
@@ -73,5 +75,6 @@ def report(
     )
     if output:
         found.save(output, force=force)
-        print(f"wrote {output}", file=sys.stderr)
-    print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found)
+    print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found.text(verbose))
+    if output:
+        print(f"Wrote {output}.", file=sys.stderr)

@@ -119,7 +119,7 @@ def backtest(scenario: Scenario, tests: Mapping[str, Backtest], replications: in
 def backtest_text(table: pd.DataFrame) -> str:
     """For a terminal: the figures that are out by more than a quarter and, if they are counts, by more than chance."""
     if table.empty:
-        return "Backtest: none, since no export tells a function's sources apart."
+        return "It could not be tested against the exports, since none tells a function's sources apart."
     quantities = table.index.get_level_values("quantity")
     chance = MISS_Z * np.sqrt(table[["logged", "fitted"]].max(axis=1) + 1) * ~quantities.str.endswith("_s")
     missed = (table["fitted"] - table["logged"]).abs() > np.maximum(MISS_SHARE * table["logged"], chance)
@@ -129,13 +129,13 @@ def backtest_text(table: pd.DataFrame) -> str:
     missed &= ~((quantities == "latency_p99_s") & table.index.get_level_values("function").isin(on_the_edge))
     replay = _replay_text(table[quantities.str.startswith("incident_")], missed)
     if not missed.any():
-        return f"Backtest: a simulation comes close to all {counted(len(table), 'figure')} of the exports.{replay}"
+        return f"Its simulation comes close to all {counted(len(table), 'figure')} of the exports.{replay}"
     rows = [["function", "figure", "logged", "logged arrivals", "fitted traffic", "error"]]
     for (name, quantity), *figures, _, error in table[missed].itertuples():
         cells = map(seconds if quantity.endswith("_s") else number, figures)
         label = quantity.removesuffix("_s").replace("_", " ")
         rows.append([printable(name), label, *cells, "" if math.isnan(error) else f"{error:+z.0%}"])
-    heading = f"Backtest: a simulation misses {missed.sum():,} of the {counted(len(table), 'figure')} of the exports."
+    heading = f"Its simulation misses {missed.sum():,} of the {counted(len(table), 'figure')} of the exports."
     return as_text([heading, TextTable(rows, left=range(2))]) + replay
 
 

@@ -1,6 +1,7 @@
 """A fitted scenario with its evidence, as a table and as a commented scenario file."""
 
 import re
+import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from lambdalab.fitting.backtest import Backtest, backtest
+from lambdalab.fitting.backtest import Backtest, backtest, backtest_text
 from lambdalab.fitting.estimates import Estimate, Estimates
 from lambdalab.fitting.incidents import Replay
 from lambdalab.fitting.with_template import FROM_TEMPLATE
@@ -20,8 +21,8 @@ from lambdalab.model.scenario import Scenario
 from lambdalab.scenario_file.importing import pointer, remarks, to_fill_in
 from lambdalab.scenario_file.load_save import FORMAT, ScenarioFile
 from lambdalab.scenario_file.toml_text import WIDTH, as_table, assignment, comment, heading, inline, quoted
-from lambdalab.support.display import TextTable, as_html
-from lambdalab.support.formats import printable
+from lambdalab.support.display import TextTable, as_html, wrapped
+from lambdalab.support.formats import counted, printable
 from lambdalab.templates.description import Template
 
 _MAX_SHOWN = 160  # characters of a value
@@ -91,6 +92,17 @@ class Fit:
         if not self._replay or not self.scenario.changes or self.scenario.missing():
             return table
         return pd.concat([table, self._replay.backtest(self.scenario, range(seed, seed + (replications or 2)))])
+
+    def summary(self, path: str | PathLike[str]) -> str:
+        """What `lambdalab fit` prints, once the scenario is saved at `path`."""
+        functions = counted(len(self.scenario.functions), "function")
+        check = shlex.join(["lambdalab", "check", str(path)])
+        blocks = [
+            wrapped(f"Wrote {path}, a scenario of {functions}. To see whether it copes, run `{check}`.", ""),
+            [backtest_text(self.backtest())],
+            ["Notes:", *(line for note in self.notes for line in wrapped(f"- {note}"))] if self.notes else [],
+        ]
+        return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
     def toml(self, folder: str | PathLike[str] = ".") -> str:
         """The scenario file, with any recorded traffic at its end. A template's path starts from `folder`."""
@@ -179,8 +191,3 @@ def _csv_of(recording: Counts | Times) -> str:
 
 def _scale_of(recording: Counts | Times) -> dict[str, float]:
     return {} if recording.scale == 1 else {"scale": recording.scale}
-
-
-def notes_text(notes: Sequence[str]) -> str:
-    items = [textwrap.fill(printable(note), WIDTH, initial_indent="- ", subsequent_indent="  ") for note in notes]
-    return "\n".join(["", "Notes", *items, ""]) if notes else ""

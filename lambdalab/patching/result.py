@@ -62,7 +62,10 @@ class Patch:
         check_output(path, self.inputs, force, PATCH_MARK)
         summary = "".join(f"# {line}\n" for line in ["A patch by lambdalab.", *repr(self).splitlines()])
         write_output(path, summary + self.diff)
-        command = shlex.join(["git", "-C", str(self.root), "apply", str(Path(path).absolute())])
+        if self.root.resolve() == Path.cwd().resolve():
+            command = shlex.join(["git", "apply", str(path)])
+        else:
+            command = shlex.join(["git", "-C", str(self.root), "apply", str(Path(path).absolute())])
         return f"Wrote {path}. Apply it with: {command}\n{self!r}" if self.diff else f"{path} has no diff. {self!r}"
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic_core import to_jsonable_python
 
+from lambdalab.advice import wording
 from lambdalab.advice.findings import incidents
 from lambdalab.advice.findings.data import FEWEST_TO_JUDGE, FunctionData, InvocationCounts, ReportData
 from lambdalab.advice.findings.from_run import report_data
@@ -21,13 +22,15 @@ if TYPE_CHECKING:
     from lambdalab.advice.diagnosis import Diagnosis
     from lambdalab.advice.headroom import Headroom
 
+NO_TIMESTAMPS = "No timestamps"
 PICTURED_PARTS = 8  # the picture opens the page, and the tables hold the rest
 
 
 class Contents:
     """The data that the terminal's summary, the page and the JSON share. `Report` describes its attributes."""
 
-    def __init__(self, source: "ReportData | Diagnosis") -> None:
+    def __init__(self, source: "ReportData | Diagnosis", file_text: str = "") -> None:
+        """`file_text` is that of the scenario file, if there is one."""
         self.diagnosis = diagnosis = None if isinstance(source, ReportData) else source
         self._data = data = source if isinstance(source, ReportData) else report_data(source.data)
         functions = sorted(data.functions, key=lambda one: -(one.counts.invocations or 0))
@@ -36,7 +39,10 @@ class Contents:
         self.copes, self.copes_with_plan = (diagnosis.copes, diagnosis.copes_with_plan) if diagnosis else (None, None)
         self.needs, self.set = (diagnosis.needs, diagnosis.plan) if diagnosis else ([], {})
         self.functions = {one.name: _function_figures(one) for one in functions}
-        self.notes = diagnosis.notes if diagnosis else data.notes
+        self.caveats = diagnosis.notes if diagnosis else data.notes
+        self.bill_notes = list(data.bill_notes)
+        self.notes = [*self.caveats, *self.bill_notes]
+        self.file_text = file_text
         self.prices = functions[0].prices
         self.simulated = diagnosis is not None
         self.span = _span(data.first_s, data.last_s, self.simulated)
@@ -67,8 +73,16 @@ class Contents:
 
     @property
     def headline(self) -> str:
-        """The verdict on a scenario's traffic, and then that on the findings."""
-        return f"{self.diagnosis.answer}. {self.verdict}." if self.diagnosis else f"{self.verdict}."
+        """The answer: whether a scenario copes or the exports hold an incident, and then what was found."""
+        if self.diagnosis:
+            found = tally(self.findings)
+            return wording.answer(self.diagnosis, self.headroom) + (f" The report has {found}." if found else "")
+        if self.incidents:
+            others = tally([one for one in self.findings if one.kind != "incident"])
+            count = len(self.incidents)
+            happened = "There was an incident." if count == 1 else f"There were {count:,} incidents."
+            return happened + (f" The report also has {others}." if others else "")
+        return f"The report has {self.verdict}." if self.verdict == tally(self.findings) else f"{self.verdict}."
 
     @property
     def headroom(self) -> "Headroom | None":
@@ -76,12 +90,15 @@ class Contents:
         return self.diagnosis.headroom if self.diagnosis and self.flows else None
 
     def picture(self) -> str:
-        """An application's run, with the cause of its failure marked, or else the bottleneck that growth would meet."""
+        """The application with its weak point marked. Empty for exports that come with no template."""
+        from lambdalab.report.logged_picture import logged_picture
         from lambdalab.simulation.picture import picture
 
+        if not self.diagnosis:
+            return logged_picture(self._data, self.functions, self.findings, PICTURED_PARTS)
         bottleneck = self.headroom.bottleneck if self.headroom else None
         cause = next((one.cause for one in self.findings if one.cause), bottleneck)
-        return picture(self.diagnosis.result, cause, PICTURED_PARTS) if self.diagnosis else ""
+        return picture(self.diagnosis.result, cause, PICTURED_PARTS)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the charts, ready for JSON. What is unknown is None."""
@@ -141,9 +158,9 @@ def _period(first_s: float, last_s: float, simulated: bool) -> dict[str, Any]:
 
 def _span(first_s: float, last_s: float, simulated: bool) -> str:
     if simulated:
-        return f"Simulated, {seconds(last_s)} of traffic"
+        return f"One simulated run, with {seconds(last_s)} of traffic"
     if not first_s <= last_s:
-        return "No timestamps"
+        return NO_TIMESTAMPS
     first, last = (datetime.fromtimestamp(time_s, UTC) for time_s in (first_s, last_s))
     until = f"{last:%H:%M}" if first.date() == last.date() else f"{last:%d %b %Y %H:%M}"
     return f"{first:%d %b %Y %H:%M} to {until} UTC ({seconds(last_s - first_s)})"

@@ -22,6 +22,7 @@ from lambdalab.support.display import inline
 CHARTED_FUNCTIONS = 50
 CHARTED_VERSIONS = 4
 LISTED_IDS = 200
+MOST_TO_DO = 3  # the findings whose fixes open the page of some exports
 
 
 def page(report: Contents, data: ReportData, free_tier_usd: float, about: str) -> str:
@@ -65,6 +66,7 @@ def page(report: Contents, data: ReportData, free_tier_usd: float, about: str) -
         colours={name: colour for name, colour in COLOURS.items() if name != "ink"},
         height=charts.HEIGHT,
         listed_ids=LISTED_IDS,
+        most_to_do=MOST_TO_DO,
     )
 
 

@@ -16,8 +16,8 @@ from lambdalab.observations.calm import passing, without_incidents
 from lambdalab.observations.incidents import find_incidents
 from lambdalab.observations.reconcile import observe
 from lambdalab.observations.settings import PerFunction
-from lambdalab.report import text
 from lambdalab.report.contents import Contents
+from lambdalab.report.text import summary
 from lambdalab.scenario_file.load_save import input_files, read_scenario_file
 from lambdalab.support.errors import InputError
 
@@ -63,8 +63,10 @@ class Report(Contents):
     (['requests', 'compute', 'logs'], 'throttles')
     """
 
-    def __init__(self, source: "ReportData | Diagnosis", inputs: Iterable[str | PathLike[str]] = ()) -> None:
-        super().__init__(source)
+    def __init__(
+        self, source: "ReportData | Diagnosis", inputs: Iterable[str | PathLike[str]] = (), file_text: str = ""
+    ) -> None:
+        super().__init__(source, file_text)
         self._inputs = list(inputs)
 
     def to_html(self) -> str:
@@ -80,8 +82,12 @@ class Report(Contents):
         check_output(path, self._inputs, force, PAGE_MARK)
         write_output(path, self.to_html())
 
+    def text(self, verbose: bool = False) -> str:
+        """What `lambdalab report` prints. `verbose` adds minor findings, the figures and what the cost assumes."""
+        return summary(self, verbose)
+
     def __repr__(self) -> str:
-        return text.summary(self)
+        return self.text()
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart; the base keeps its links inside the frame.
@@ -175,12 +181,12 @@ def diagnose(
     from lambdalab.advice.assessment import at_traffic  # these load the engine
     from lambdalab.advice.diagnosis import Diagnosis
 
-    source, declared = runs[0], None
+    source, declared, file_text = runs[0], None, ""
     if _is_toml(source):
         declared = (file := read_scenario_file(source)).template()
-        source = file.scenario(declared)
+        source, file_text = file.scenario(declared), file.text
     source = at_traffic(source, traffic) if isinstance(source, Scenario) else source
-    return Report(Diagnosis(source, seed or 0, prices, declared, traffic), inputs)
+    return Report(Diagnosis(source, seed or 0, prices, declared, traffic), inputs, file_text)
 
 
 def _fit_command(

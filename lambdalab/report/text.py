@@ -7,7 +7,7 @@ from typing import Any
 
 from lambdalab.advice import wording
 from lambdalab.advice.findings import Finding
-from lambdalab.report.contents import Contents
+from lambdalab.report.contents import NO_TIMESTAMPS, Contents
 from lambdalab.support.display import TextTable, wrapped
 from lambdalab.support.formats import counted, dollars, milliseconds, number, percent, printable, seconds
 
@@ -120,32 +120,39 @@ def application(report: Contents) -> list[TextTable]:
     ]
 
 
-def summary(report: Contents) -> str:
-    """The answer and what to do come first, and then the figures."""
-    blocks = [wrapped(f"{report.headline} {report.span}.", "")]
+def summary(report: Contents, verbose: bool) -> str:
+    """The answer, what to do and the evidence. What cannot change the answer comes last, and only if `verbose`."""
+    blocks = [wrapped(report.headline if report.simulated else f"{report.headline} {_covered(report)}", "")]
     if report.diagnosis:
-        blocks.append(wording.needs(report.diagnosis))
+        blocks.append(wording.what_to_do(report.diagnosis, report.file_text))
     groups = list(alike(report.findings))
     blocks += [_finding(report, finding, rest) for finding, rest in groups if finding.level != "note"]
-    if report.diagnosis:
-        blocks.append(wording.plan(report.diagnosis))
-    if report.headroom:
+    if report.headroom and (verbose or report.copes):
         blocks.append(wrapped(report.headroom.headline, ""))
-    blocks.append(_table(report.functions))
-    blocks += [[TextTable(table.rows[: MOST_FUNCTIONS + 1]).text()] for table in application(report)]
-    last = []
-    for finding, rest in (group for group in groups if group[0].level == "note"):
-        for one in (finding, *rest[:MOST_ALIKE]):
-            last += wrapped(f"NOTE  {one.function}: {one.title}", "")
-        last += wrapped(f"And {len(rest) - MOST_ALIKE:,} more like it.") if len(rest) > MOST_ALIKE else []
-    last += wrapped(_cost(report), "")
-    for note in report.notes:
-        last += wrapped(f"- {note}", "")
-    return "\n\n".join("\n".join(lines) for lines in (*blocks, last) if lines)
+    blocks += [wrapped(_cost(report), ""), _listed("Notes", report.caveats)]
+    minor = [one for one in report.findings if one.level == "note" and not one.symptom_of]
+    if verbose:
+        blocks.append([f"{report.span}:"] * report.simulated + _table(report.functions))
+        blocks += [[TextTable(table.rows[: MOST_FUNCTIONS + 1]).text()] for table in application(report)]
+        blocks.append(_listed("Minor findings", [f"{one.function}: {one.title}." for one in minor]))
+        prices = f"Prices are for {report.prices.region}, {report.prices.date}, with no free tier."
+        blocks.append(_listed("The cost assumes", [prices, *report.bill_notes]))
+    else:
+        more = [counted(len(minor), "minor finding")] * bool(minor)
+        blocks.append(wording.more_with_verbose([*more, "each function's figures", "what the cost assumes"]))
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines)
+
+
+def _covered(report: Contents) -> str:
+    return "The exports have no timestamps." if report.span == NO_TIMESTAMPS else f"The exports cover {report.span}."
+
+
+def _listed(heading: str, items: list[str]) -> list[str]:
+    return [f"{heading}:", *(line for item in items for line in wrapped(f"- {item}"))] if items else []
 
 
 def _finding(report: Contents, finding: Finding, rest: list[Finding]) -> list[str]:
-    lines = wrapped(f"{finding.level.upper()}  {finding.function}: {finding.title}", "")
+    lines = wrapped(f"{finding.level.upper()} {finding.function}: {finding.title}", "")
     lines += wrapped(finding.evidence)
     lines += [f"    {printable(line)}" for line in finding.figures.get("timeline", ())]
     if runs := finding.figures.get("runs_by_request_id"):
@@ -154,7 +161,7 @@ def _finding(report: Contents, finding: Finding, rest: list[Finding]) -> list[st
     for symptom in wording.symptoms(finding, report.findings):
         lines += wrapped(f"Symptom: {symptom}")
     lines += wrapped(f"Fix: {finding.fix}")
-    lines += wrapped(f"Chapter: {finding.chapter_title} (lambdalab examples --chapter {finding.chapter})")
+    lines += wrapped(f'The chapter "{finding.chapter_title}" explains it.')
     for other in rest[:MOST_ALIKE]:
         own_fix = f" {other.fix}" if other.fix != finding.fix else ""
         lines += wrapped(f"Also {other.function}: {other.title}. {other.evidence}{own_fix}")
@@ -163,16 +170,13 @@ def _finding(report: Contents, finding: Finding, rest: list[Finding]) -> list[st
 
 def _cost(report: Contents) -> str:
     if report.bill.empty:
-        return "Cost: unknown."
+        return "The cost is unknown."
     month_usd = report.bill["month_usd"].sum(skipna=False)
-    month = (
-        ""
-        if math.isnan(month_usd) or report.month_range_usd
-        else f", or {_at_least(report)}{dollars(month_usd)} a month"
-    )
-    prices = f"{report.prices.region}, {report.prices.date}"
-    cost = f"{_at_least(report)}{dollars(report.bill['cost_usd'].sum())}"
-    return f"Cost: {cost}{month} ({prices}; no free tier). {month_range(report)}"
+    if report.month_range_usd:
+        return month_range(report)
+    if math.isnan(month_usd):
+        return f"This period cost {_at_least(report)}{dollars(report.bill['cost_usd'].sum())}."
+    return f"A month at this traffic costs {_at_least(report)}{dollars(month_usd)}."
 
 
 def _table(functions: Mapping[str, Mapping[str, Any]]) -> list[str]:

@@ -47,6 +47,14 @@ class Box(NamedTuple):
     sources: tuple[str, ...] = ()  # a line for each, if there are several
 
 
+class Mark(NamedTuple):
+    """The weak point: the box that it is in, the words to show there, and the dotted path of any gauge to colour."""
+
+    part: str
+    words: str
+    gauge: str = ""
+
+
 def picture(result: Result, bottleneck: str | None = None, most_parts: int = MOST_PARTS) -> str:
     """A run's application as an `<svg>` that takes the page's text colour. `bottleneck` is a dotted path to mark."""
     scenario, totals = result.scenario, result.totals()
@@ -61,9 +69,22 @@ def picture(result: Result, bottleneck: str | None = None, most_parts: int = MOS
         target = f"dependencies.{link.target}" if link.kind == "uses" else scenario.owner_of(link.target)
         source = f"dependencies.{link.step.uses}" if link.kind == "streams" else scenario.owner_of(link.source)
         arrows[source, target] = link.kind not in ("sends", "streams")
-    order = _in_order(list(map(scenario.owner_of, scenario.entries())), list(boxes), list(arrows))
+    order = in_order(list(map(scenario.owner_of, scenario.entries())), list(boxes), list(arrows))
     if marked == "account":
         boxes["account"], order = _account(scenario, totals), ["account", *order]
+    mark = None
+    if bottleneck and marked in boxes:
+        path = bottleneck.removeprefix("functions.").removeprefix("workflows.")
+        mark = Mark(marked, f"Bottleneck: {path.removeprefix(f'{boxes[marked].key}.')}", path)
+    said = f"The bottleneck is {bottleneck}." if bottleneck else ""
+    return drawing({key: boxes[key] for key in order}, arrows, mark, said, most_parts)
+
+
+def drawing(
+    boxes: Mapping[str, Box], arrows: Mapping[tuple[str, str], bool], mark: Mark | None, said: str, most_parts: int
+) -> str:
+    """Boxes from top to bottom. Each arrow says whether its source waits. `said` is the mark for a screen reader."""
+    order, marked = list(boxes), mark and mark.part
 
     def interest(key: str) -> tuple[bool, bool, float]:
         return key == marked, bool(boxes[key].trouble), max((one.share for one in boxes[key].gauges), default=0)
@@ -78,10 +99,7 @@ def picture(result: Result, bottleneck: str | None = None, most_parts: int = MOS
     shapes, spans, top = [], {}, 2
     for key in order:
         targets = [boxes[target].name for source, target in arrows if source == key] if tangled else []
-        mark = (
-            bottleneck.removeprefix("functions.").removeprefix("workflows.") if bottleneck and key == marked else None
-        )
-        drawn, height = _drawn(boxes[key], left, top, mark, targets)
+        drawn, height = _drawn(boxes[key], left, top, mark if key == marked else None, targets)
         shapes.append(drawn)
         spans[key], top = (top, top + height), top + height + GAP
     if not tangled:
@@ -90,8 +108,7 @@ def picture(result: Result, bottleneck: str | None = None, most_parts: int = MOS
     legend += [f"{counted(left_out, 'quieter part')} left out."] * bool(left_out)
     shapes += [_text(1, top + 4 + LINE * row, words, WIDTH, 'opacity=".8"') for row, words in enumerate(legend)]
     height = top + LINE * len(legend) - (6 if legend else GAP - 2)
-    summary = f"The application's {counted(len(order), 'part')} and the load on each."
-    summary += f" The bottleneck is {bottleneck}." if bottleneck else ""
+    summary = f"The application's {counted(len(order), 'part')} and the load on each. {said}".strip()
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" class="ll-application" viewBox="0 0 {WIDTH} {height}" role="img" '
         f'aria-label="{escape(summary)}" font-family="Arial, Helvetica, sans-serif" font-size="12" '
@@ -233,7 +250,7 @@ def _account(scenario: Scenario, totals: Mapping[str, Mapping[str, Any]]) -> Box
     return Box("account", "Account", "shared limits", f"concurrency {scenario.account.concurrency:,}", [], trouble)
 
 
-def _in_order(entries: list[str], parts: list[str], arrows: list[tuple[str, str]]) -> list[str]:
+def in_order(entries: list[str], parts: list[str], arrows: list[tuple[str, str]]) -> list[str]:
     """Each part after those that lead to it, where loops allow: the reverse of a depth-first search's finishes."""
     targets: dict[str, list[str]] = {part: [] for part in parts}
     for source, target in arrows:
@@ -292,7 +309,7 @@ def _text(x: float, y: float, words: str, room: float, style: str = "", letter: 
     return f'<text x="{x}" y="{y}" {_TEXT} {style}>{escape(words)}</text>'
 
 
-def _drawn(box: Box, left: int, top: int, bottleneck: str | None, targets: list[str]) -> tuple[str, int]:
+def _drawn(box: Box, left: int, top: int, mark: Mark | None, targets: list[str]) -> tuple[str, int]:
     """A box and its height."""
     x, room, y, red = left + PAD, WIDTH - left - 2 * PAD - 1, top + PAD + 11, COLOURS["error"]
     shapes = [
@@ -302,7 +319,8 @@ def _drawn(box: Box, left: int, top: int, bottleneck: str | None, targets: list[
     for words in _lines(box.load, *box.sources, "→ " + ", ".join(targets) if targets else ""):
         shapes.append(_text(x, y := y + LINE + 1, words, room))
     for gauge in box.gauges:
-        colour = red if gauge.key == bottleneck else COLOURS["warm" if gauge.share >= BUSY_SHARE else "simulated"]
+        is_busy = gauge.share >= BUSY_SHARE
+        colour = red if mark and gauge.key == mark.gauge else COLOURS["warm" if is_busy else "simulated"]
         y += LINE + 1
         for width, paint in ((52, 'fill="#888" opacity=".3"'), (max(52 * min(gauge.share, 1), 1), f'fill="{colour}"')):
             shapes.append(f'<rect x="{x}" y="{y - 8}" width="{width:.1f}" height="8" rx="2" {paint}/>')
@@ -310,14 +328,13 @@ def _drawn(box: Box, left: int, top: int, bottleneck: str | None, targets: list[
     for words in _lines(box.trouble):
         shapes.append(f'<circle cx="{x + 4}" cy="{(y := y + LINE + 1) - 4}" r="4" fill="{red}"/>')
         shapes.append(_text(x + 13, y, words, room - 13))
-    if bottleneck:
+    if mark:
         y += LINE + 6
         shapes.append(f'<rect x="{left}" y="{y - 14}" width="{WIDTH - left - 1}" height="{14 + PAD}" fill="{red}"/>')
-        words = f"Bottleneck: {bottleneck.removeprefix(f'{box.key}.')}"
-        shapes.append(f'<g color="#fff">{_text(x, y + 1, words, room, _BOLD, 6.6)}</g>')
+        shapes.append(f'<g color="#fff">{_text(x, y + 1, mark.words, room, _BOLD, 6.6)}</g>')
     height = y + PAD - top
-    edge = f'stroke="{red}" stroke-width="2"' if bottleneck else f'stroke="{COLOURS["limit"]}"'
-    corner = 12 if box.key.startswith("dependencies.") and not bottleneck else 3
+    edge = f'stroke="{red}" stroke-width="2"' if mark else f'stroke="{COLOURS["limit"]}"'
+    corner = 12 if box.key.startswith("dependencies.") and not mark else 3
     frame = f'x="{left}" y="{top}" width="{WIDTH - left - 1}" height="{height}" rx="{corner}"'
     return f'<g><rect {frame} fill="#888" fill-opacity=".07" {edge}/>{"".join(shapes)}</g>', height
 

@@ -30,6 +30,7 @@ class Version:
     diagnosis: "Diagnosis | None" = None
     notes: list[str] = field(default_factory=list)
     tables_and_workflows_usd: float = 0  # in a month
+    file_text: str = ""  # of the scenario file
 
     @property
     def headroom(self) -> "Headroom | None":
@@ -59,6 +60,7 @@ def examine(
 
     acceptances = Acceptances(template.accepted if template else {}, accepted)
     version, declared = Version([], {}, acceptances, template), template.functions if template else {}
+    version.file_text = file.text if file else ""
     with quietly():  # the findings say it
         scenario = file and file.scenario(template, [name for name in declared if settings.cannot_run(declared[name])])
         if scenario:

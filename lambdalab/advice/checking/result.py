@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
-from lambdalab.advice.checking import text
 from lambdalab.advice.checking.comparing import changes, is_worse, lowered_limits, no_longer_simulated, paired
 from lambdalab.advice.checking.examining import Version
 from lambdalab.advice.checking.sarif import sarif
+from lambdalab.advice.checking.text import Part, parts, terminal
 from lambdalab.support.display import as_html
 from lambdalab.support.errors import InputError
 from lambdalab.support.finding import LEVELS
@@ -74,6 +74,7 @@ class Check:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, ready for JSON. What is unknown is None."""
+        diagnosis = self._version.diagnosis
         found = {
             "copes": self.copes,
             "needs": self.needs,
@@ -82,7 +83,7 @@ class Check:
             "functions": self.functions,
             "not_simulated": self.not_simulated,
             **_run(self._version),
-            "notes": self._notes,
+            "notes": [*self._notes, *(diagnosis.data.bill_notes if diagnosis else ())],
         }
         if self._base:
             found["base"] = {"changes": self._changes(), "fixed": self.fixed, **_run(self._base)}
@@ -95,9 +96,9 @@ class Check:
     def _changes(self) -> list[dict[str, Any]]:
         return list(changes(self._version, self._base)) if self._base else []
 
-    def _parts(self) -> list[text.Part]:
+    def _parts(self, verbose: bool) -> list[Part]:
         return list(
-            text.parts(
+            parts(
                 self._version,
                 self._base,
                 findings=self.findings,
@@ -106,14 +107,19 @@ class Check:
                 changes=self._changes(),
                 not_simulated=self.not_simulated,
                 notes=self._notes,
+                verbose=verbose,
             )
         )
 
+    def text(self, verbose: bool = False) -> str:
+        """What `lambdalab check` prints. `verbose` adds minor findings, each function's figures and the assumptions."""
+        return terminal(self._parts(verbose))
+
     def __repr__(self) -> str:
-        return text.terminal(self._parts())
+        return self.text()
 
     def _repr_html_(self) -> str:
-        return as_html(line for part in self._parts() for line in (part if isinstance(part, list) else [part]))
+        return as_html(line for part in self._parts(True) for line in (part if isinstance(part, list) else [part]))
 
 
 def _run(version: Version) -> dict[str, Any]:

@@ -36,40 +36,49 @@ def parts(
     changes: list[dict[str, Any]],
     not_simulated: list[dict[str, Any]],
     notes: list[str],
+    verbose: bool,
 ) -> Iterator[Part]:
+    """The answer, what to do and the evidence. What cannot change the answer comes last, and only if `verbose`."""
     to_act_on, new_ids = [one for one in new if one.level != "note"], set(map(id, new))
     accepted = [one for one in findings if one.accepted and not one.symptom_of]
     old = [one for one in findings if id(one) not in new_ids and one.level != "note" and not one.accepted]
+    diagnosis = version.diagnosis
     yield [_verdict(version, base, to_act_on, accepted)]
-    if diagnosis := version.diagnosis:
-        yield from _listed("To settle it, supply", wording.what_to_supply(diagnosis))
-    yield from _listed("Changes", [_change(**change) for change in changes])
+    if diagnosis and (to_act_on or diagnosis.needs) and (lines := wording.what_to_do(diagnosis, version.file_text)):
+        yield TextTable([[line] for line in lines], header=False)  # which keeps its lines as they are
+    yield from _listed("The change", [_change(**change) for change in changes])
     yield from (_in_full(group, findings) for group in alike(to_act_on))
-    if diagnosis and to_act_on and (plan := wording.plan(diagnosis)):
-        yield TextTable([[line] for line in plan], header=False)  # which keeps its lines as they are
-    yield from _listed("As in the base", list(map(_heading, alike(old))))
+    yield from _listed("Already there before the change", list(map(_heading, alike(old))))
     yield from _listed("Accepted", [f"{_heading(group)}. Reason: {group[0].accepted}" for group in alike(accepted)])
     mended = alike(one for one in fixed if one.level != "note")
     yield from _listed("Fixed", [f"{functions_of(group)}: {group[0].title}" for group in mended])
-    if version.outcomes:
-        yield _outcomes(version, base)
-        yield from ([line] for line in _totals(version, base))
-    yield from _listed("Unknown", _unknowns(version))
-    declared = version.template.functions.values() if version.template else ()
-    yield from _listed(
-        "Inferred",
-        [
-            f"{one.name} {'sends to' if link.verb == 'sends' else link.verb} {link.to}: {link.evidence}"
-            for one in declared
-            for link in one.links
-        ],
-    )
-    rows = [
-        ": ".join(filter(None, (f"{one['file']}:{one['line']}", one["function"], one["what"]))) for one in not_simulated
-    ]
+    if version.outcomes and (totals := list(_totals(version, base, verbose))):
+        yield [" ".join(totals)]
+    yield from _listed("These settings are unknown, so they were not checked", _unknowns(version))
+
+    # What one function's simulation leaves out cannot matter while nothing is simulated.
+    left_out = [one for one in not_simulated if verbose or version.outcomes or not one["function"]]
+    rows = [": ".join(filter(None, (f"{one['file']}:{one['line']}", one["function"], one["what"]))) for one in left_out]
     yield from _listed("Not simulated", rows)
-    minor = [one for one in new if one.level == "note" and not one.symptom_of]
-    yield from _listed("Notes", [*map(_note, alike(minor)), *notes])
+    yield from _listed("Notes", notes)
+    minor = alike(one for one in new if one.level == "note" and not one.symptom_of)
+    if verbose:
+        yield from [_outcomes(version, base)] if version.outcomes else []
+        yield from _listed("Minor findings", list(map(_note, minor)))
+        yield from _listed("Inferred", _inferred(version))
+        yield from _listed("The cost assumes", list(diagnosis.data.bill_notes) if diagnosis else [])
+    elif minor or version.outcomes:
+        more = [counted(len(minor), "minor finding")] * bool(minor)
+        yield wording.more_with_verbose(more + ["each function's figures"] * bool(version.outcomes))
+
+
+def _inferred(version: Version) -> list[str]:
+    declared = version.template.functions.values() if version.template else ()
+    return [
+        f"{one.name} {'sends to' if link.verb == 'sends' else link.verb} {link.to}: {link.evidence}"
+        for one in declared
+        for link in one.links
+    ]
 
 
 def terminal(parts: list[Part]) -> str:
@@ -87,10 +96,14 @@ def _verdict(version: Version, base: Version | None, new: list[Finding], accepte
     levels = Counter(group[0].level for group in alike(new))
     found = ", ".join(counted(count, f"new {level}" if base else level) for level, count in levels.items())
     quiet = "nothing new" if base else "no problem found"
-    how = f"{len(version.outcomes):,} simulated" if version.outcomes else "by their settings alone"
     also = f", with {len(alike(accepted)):,} accepted" if accepted else ""
-    answer = f" {version.diagnosis.answer}." if version.diagnosis else ""
-    return f"{where}{found or quiet} in {counted(len(version.functions), 'function')} ({how}){also}.{answer}"
+    tally = f"{found or quiet} in {counted(len(version.functions), 'function')}{also}."
+    if not version.diagnosis:
+        return f"{where}{tally} Only the settings were checked, as no traffic is known."
+    answer = wording.answer(version.diagnosis, version.headroom)
+    if base:  # what the change does is then the question
+        return f"{where}{tally} {answer}"
+    return f"{answer} The check found {tally}" if found or accepted else answer
 
 
 def _in_full(group: list[Finding], findings: list[Finding]) -> list[str]:
@@ -103,7 +116,7 @@ def _in_full(group: list[Finding], findings: list[Finding]) -> list[str]:
         *(f"Symptom: {one}" for one in wording.symptoms(first, findings)),
         f"Fix: {first.fix}",
         *([f"The same fault, with the same fix, in {len(others):,} more: {', '.join(places)}"] if others else []),
-        f"Rule: {first.kind}. Chapter: {first.chapter_title} ({first.chapter_path})",
+        f'Rule: {first.kind}. The chapter "{first.chapter_title}" explains it.',
     ]
 
 
@@ -148,13 +161,18 @@ def _moved(old: str, new: str) -> str:
     return new if old == new else f"{old} → {new}"
 
 
-def _totals(version: Version, base: Version | None) -> Iterator[str]:
+def _totals(version: Version, base: Version | None, verbose: bool) -> Iterator[str]:
+    """The cost, and the bottleneck unless a finding has named it."""
     old = base if base and base.outcomes and same_functions_simulated(version, base) else version
-    some = " for the functions simulated" if len(version.outcomes) < len(version.functions) else ""
-    yield f"Cost{some}: {_moved(dollars(old.month_usd), dollars(version.month_usd))} a month at this pace."
+    whose = "A month of the functions simulated" if len(version.outcomes) < len(version.functions) else "A month"
+    yield f"{whose} at this traffic costs {_moved(dollars(old.month_usd), dollars(version.month_usd))}."
     if room := version.headroom:
-        was = old.headroom and old.headroom.multiple != room.multiple and old.headroom.multiple * room.traffic
-        yield room.headline + (f" In the base it was {number(was)} times." if was else "")
+        if verbose or room.needs:
+            yield room.headline
+        elif room.copes and room.bottleneck:
+            yield f"With more traffic, the first limit that it meets is {room.limit}."
+        if old.headroom and old.headroom.multiple not in (0, room.multiple):
+            yield f"Before the change it took {number(old.headroom.multiple * room.traffic)} times today's traffic."
 
 
 def _unknowns(version: Version) -> list[str]:

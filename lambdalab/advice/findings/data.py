@@ -14,7 +14,7 @@ from lambdalab.aws.prices import Prices
 from lambdalab.observations.calls import Calls
 from lambdalab.observations.deployments import revisions
 from lambdalab.simulation.cost import Usage
-from lambdalab.templates.description import DeclaredFunction
+from lambdalab.templates.description import DeclaredFunction, Template
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -130,6 +130,8 @@ class ReportData(NamedTuple):
     incidents: Sequence[Incident] = ()
     calm: Sequence[FunctionData] = ()  # the functions without those incidents
     fit_command: str = ""  # which fits the same exports
+    bill_notes: Sequence[str] = ()  # what the cost assumes, which bears on no verdict
+    template: Template | None = None
 
 
 def metrics_by_function(metrics: pd.DataFrame) -> dict[str, dict[str, np.ndarray]]:

@@ -50,7 +50,7 @@ def data_from_logs(
     rests = per_function("rest_of_day", rest_of_day, names)
 
     summed = _totals(observations)
-    functions, caveats, ranges_usd = [], {}, []
+    functions, caveats, of_the_bill, ranges_usd = [], {}, {}, []
     for name, one in observations.functions.items():
         if name not in held and (measured := measured_provisioned(one.metrics)):
             held[name] = measured
@@ -85,9 +85,10 @@ def data_from_logs(
         )
         functions.append(data)
         ranges_usd.append([end.cost_usd(prices) if end else math.nan if usage else 0 for end in (least, most)])
-        caveats[name] = list(_caveats(data, one, name in timeouts_s, name in architectures, name in held))
+        caveats[name] = list(_caveats(data, one, name in timeouts_s, name in held))
+        of_the_bill[name] = list(_bill_assumptions(data, name in architectures, name in held))
         if most and len(now) < len(calls):
-            caveats[name].append("The monthly cost is that of the code and memory size that ran last")
+            of_the_bill[name].append("The monthly cost is that of the code and memory size that ran last")
 
     low_usd, high_usd = np.sum(ranges_usd, axis=0).tolist()
     return ReportData(
@@ -99,6 +100,8 @@ def data_from_logs(
         observations.first_s,
         observations.last_s,
         (low_usd, high_usd) if low_usd < high_usd else None,
+        bill_notes=notes_about(of_the_bill),
+        template=template,
     )
 
 
@@ -147,9 +150,7 @@ def _totals(observations: Observations) -> dict[str, Any]:
     )
 
 
-def _caveats(
-    data: FunctionData, one: Observed, timeout_given: bool, architecture_given: bool, provisioned_given: bool
-) -> Iterator[str]:
+def _caveats(data: FunctionData, one: Observed, timeout_given: bool, provisioned_given: bool) -> Iterator[str]:
     calls, usage = data.calls, data.usage
     if not len(calls):
         yield "Metrics do not show cold starts, memory, repeated events or cost; logs do"
@@ -160,16 +161,12 @@ def _caveats(
         yield "Logs do not show throttles; add an export of the Throttles metric"
     if not data.timeout_s:
         yield "The timeout is unknown, so durations were not checked against it; give --timeout"
-    elif not timeout_given:
-        yield "The timeout is taken from the invocations that reached it"
-    elif outlasting(calls, data.timeout_s):
+    elif timeout_given and outlasting(calls, data.timeout_s):
         yield "Some invocations succeeded after the timeout that you gave: it was once longer, or it is wrong"
     if (calls.environment < 0).all():
         yield "Memory growth was not checked: that needs the names of the log streams"
     if not usage:
         return
-    if not architecture_given and not usage.edge:
-        yield "Prices assume x86_64; give --architecture arm64 if that is wrong"
     if data.most_month and not data.month:
         yield "Only part of a day is covered, so a month is a range; give --rest-of-day idle or --rest-of-day same"
     elif not data.month:
@@ -179,7 +176,6 @@ def _caveats(
             else f"{FEWEST_FOR_A_MONTH} invocations over {seconds(SHORTEST_SPAN_S)}"
         )
         yield f"There is too little to judge a month's cost: that needs {wanted}"
-    ahead = calls[calls.started("preinitialised")]
     if calls.provisioned.any() and not usage.provisioned_held_gb_s and not provisioned_given:
         yield "The bill lacks the charge for holding provisioned concurrency: that needs timestamps"
     elif data.provisioned and not provisioned_given:
@@ -187,7 +183,16 @@ def _caveats(
             f"Provisioned concurrency is taken to be {data.provisioned:,} throughout, the most seen in service at "
             "once; give --provisioned if it is not"
         )
-    elif not provisioned_given and any(version != "$LATEST" for version, _ in ahead.by("version")):
+
+
+def _bill_assumptions(data: FunctionData, architecture_given: bool, provisioned_given: bool) -> Iterator[str]:
+    calls, usage = data.calls, data.usage
+    if not len(calls) or not usage:
+        return
+    if not architecture_given and not usage.edge:
+        yield "Prices assume x86_64; give --architecture arm64 if that is wrong"
+    versions_ahead = {version for version, _ in calls[calls.started("preinitialised")].by("version")}
+    if not provisioned_given and not data.provisioned and versions_ahead - {"$LATEST"}:
         yield "Inits done ahead may mean provisioned concurrency, which is not in the bill; if so, give --provisioned"
     yield "The bill for logs counts the lines that Lambda itself writes, and not the handler's own"
     if usage.snapstart_restored_gb:

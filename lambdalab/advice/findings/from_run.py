@@ -38,6 +38,7 @@ class RunData(NamedTuple):
     result: Result
     functions: list[FunctionData]
     notes: list[str]
+    bill_notes: list[str]  # what the cost assumes, which bears on no verdict
 
 
 def data_from_run(experiment: Experiment, result: Result, prices: Prices, template: Template | None) -> RunData:
@@ -68,20 +69,20 @@ def data_from_run(experiment: Experiment, result: Result, prices: Prices, templa
         for name, function in scenario.functions.items()
     ]
 
-    notes = [f"The tables and charts show one run, with seed {result.seed}. The verdict rests on several."]
+    notes = []
     if unjudged := [data.name for data in functions if data.rests_on_guesses]:
         notes.append(f"Too little is known to simulate these, so their figures mean nothing: {', '.join(unjudged)}.")
     if template and all(dependency.table for dependency in scenario.dependencies.values()):
         notes.append(
-            "Not included: the limits of what the handlers call, such as a database or a payment provider. "
-            "Add them to the scenario file, under [dependencies]."
+            "A template does not show the limits of outside services, such as a database or a payment provider. "
+            "If your handlers call any, add them to the scenario file under [dependencies]."
         )
     which_prices, *left_out = result.bill_notes(prices)
-    notes += [which_prices, *left_out] if prices.borrowed or prices.region != scenario.region else left_out
+    notes += [which_prices] if prices.borrowed or prices.region != scenario.region else []
     if not _has_rows(result):
         basis = f"rest on its first {seconds(sample_s)}" if samples else "are missing"
         notes.append(f"The run is too large to examine every call, so findings on memory, init and durations {basis}.")
-    return RunData(result, functions, notes)
+    return RunData(result, functions, notes, left_out)
 
 
 def report_data(run: RunData) -> ReportData:
@@ -105,7 +106,9 @@ def report_data(run: RunData) -> ReportData:
         "first_datapoint_utc": None,
     }
     range_usd = _month_range_usd(run.functions, horizon_s)
-    return ReportData(run.functions, invocations, metrics, summed, run.notes, 0, horizon_s, range_usd)
+    return ReportData(
+        run.functions, invocations, metrics, summed, run.notes, 0, horizon_s, range_usd, bill_notes=run.bill_notes
+    )
 
 
 def _month_range_usd(functions: list[FunctionData], horizon_s: float) -> tuple[float, float] | None:

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
+from lambdalab.advice.wording import more_with_verbose
 from lambdalab.model.scenario import Scenario
 from lambdalab.simulation.cost import ITEMS
 from lambdalab.support.display import TextTable, as_html, as_text
 from lambdalab.support.formats import IF_AS_BUSY, IF_IDLE, dollars, number, percent, seconds
 
+_MAIN_ROWS = ["Memory", "Provisioned", "Reserved", "p99 of successes", "Throttled", "Failed", "A month"]
 FRONTIER_ROWS = 8
 SAME_PRICE_SHARE = 0.97  # of the answer's price: a point above this was passed over for its speed, not for its margin
 _OFFERS = {"snapstart": "if it runs on Java, SnapStart", "schedule": "provisioning on a schedule"}
@@ -146,25 +148,32 @@ class Recommendation:
         offers = [one for one in self.alternatives if one.name in _OFFERS]
         return min(offers, key=lambda one: one.monthly_usd, default=None)
 
+    def text(self, verbose: bool = False) -> str:
+        """What `lambdalab recommend` prints. `verbose` adds the bill's lines, and what other targets would cost."""
+        return as_text([self.headline, *_parts(self, verbose)])
+
     def __repr__(self) -> str:
-        return as_text([self.headline, *_parts(self)])
+        return self.text()
 
     def _repr_html_(self) -> str:
-        return as_html(_parts(self), self.headline)
+        return as_html(_parts(self, verbose=True), self.headline)
 
 
-def _parts(advice: Recommendation) -> Iterator[str | TextTable]:
+def _parts(advice: Recommendation, verbose: bool) -> Iterator[str | TextTable]:
     yield advice.reason
     if advice.summary.empty:
         return
+    yield _comparison(advice, verbose)
     yield from (one.description for one in advice.alternatives)
-    yield _comparison(advice)
+    yield from advice.notes
+    if not verbose:
+        yield from more_with_verbose(["the lines of the bill", "what other targets would cost"])
+        return
     for label, one in advice.provisioning.items():
         yield _provisioning_text(label, one)
     if len(advice.frontier) > 1:
         yield "What other targets would cost:"
         yield _frontier_table(advice)
-    yield from advice.notes
     yield advice.basis
 
 
@@ -178,7 +187,8 @@ def _headline(advice: Recommendation) -> str:
     if advice.monthly_usd is None:
         return f"{advice.function}: no setting gives {targets}."
     counts = {"provisioned": advice.provisioned, "reserved": advice.reserved}
-    answer = ", ".join([f"{advice.memory_mb:,} MB", *(f"{_count(n or None)} {name}" for name, n in counts.items())])
+    answer = ", ".join([f"{advice.memory_mb:,} MB", *(f"{name} concurrency {n:,}" for name, n in counts.items() if n)])
+    answer += "".join(f", no {name} concurrency" for name in counts if not counts[name] and _had(advice, name))
     for path, value in advice.set.items():
         if (key := path.removeprefix(f"{advice.function}.")).startswith(("trigger.", "snapstart")):
             answer += ", SnapStart" if isinstance(value, dict) else f", {key.removeprefix('trigger.')} {_count(value)}"
@@ -191,21 +201,26 @@ def _headline(advice: Recommendation) -> str:
         price += f", {dollars(abs(saving_usd))} {'less' if saving_usd > 0 else 'more'} than today's settings"
     if not advice.met:
         limit = f"an account limit of {advice.account_concurrency:,}"
-        return f"{advice.function}: {targets}, needs {limit}. Then use {answer}: {price}."
+        return f"{advice.function}: {targets}, needs {limit}. Then use {answer}. That costs {price}."
     settings = advice.summary[["memory_mb", "provisioned", "reserved"]]
     keep = all(value is None and path.endswith(".reserved") for path, value in advice.set.items())
     keep = keep and settings.duplicated().any()
-    return f"{advice.function}: for {targets}, {'keep' if keep else 'use'} {answer}: {price}."
+    return f"{advice.function}: for {targets}, {'keep' if keep else 'use'} {answer}. That costs {price}."
+
+
+def _had(advice: Recommendation, concurrency: str) -> bool:
+    """Whether the function has "provisioned" or "reserved" concurrency today."""
+    return bool(advice.summary[concurrency].fillna(0).get("today", 0))
 
 
 def _count(value: Any) -> str:
     return "none" if pd.isna(value) else f"{value:,.0f}"
 
 
-def _comparison(advice: Recommendation) -> TextTable:
+def _comparison(advice: Recommendation, verbose: bool) -> TextTable:
     def ranged(row: dict[Any, Any], column: str, spell: Callable[[float], str]) -> str:
         low, high = row[f"{column}_low"], row[f"{column}_high"]
-        wide = high - low > 0.02 * row[column] and spell(low) != spell(high)
+        wide = verbose and high - low > 0.02 * row[column] and spell(low) != spell(high)
         return spell(row[column]) + (f" ({spell(low)} to {spell(high)})" if wide else "")
 
     columns = {}
@@ -229,6 +244,7 @@ def _comparison(advice: Recommendation) -> TextTable:
             },
         }
     cells = pd.DataFrame(columns)
+    cells = cells if verbose else cells.loc[_MAIN_ROWS]
     return TextTable([["", *cells.columns], *cells.itertuples()])
 
 

@@ -44,7 +44,8 @@ def size_stack(scenario: Scenario, asked: Asked) -> StackRecommendation:
         savings=pd.DataFrame(rows, columns=SAVING_COLUMNS).sort_values("saving_usd", ascending=False).set_index("name"),
         memory_trials=memory_trials(priced),
         further=further_savings(priced),
-        notes=(*filter(None, [obstacle]), *_notes(scenario, applications, asked)),
+        notes=(*filter(None, [obstacle]), *_notes(scenario, asked)),
+        basis=_basis(scenario, priced, asked),
         scenario=scenario.replace(changes),
     )
 
@@ -97,7 +98,7 @@ def _in_words(scenario: Scenario, changes: Changes) -> str:
     )
 
 
-def _notes(scenario: Scenario, applications: list[ApplicationSizing], asked: Asked) -> Iterator[str]:
+def _notes(scenario: Scenario, asked: Asked) -> Iterator[str]:
     if asked.traffic != 1:
         yield f"Every price is for {number(asked.traffic)} times today's traffic."
     if any(is_part_of_day(scenario, name) for name in scenario.functions):
@@ -107,8 +108,11 @@ def _notes(scenario: Scenario, applications: list[ApplicationSizing], asked: Ask
         )
     if scenario.unknown_units():
         yield "Calls to a table that do not state their units are not priced."
-    month = {name: usage for one in applications if not one.lacks for name, usage in one.confirmed({}).month().items()}
-    yield (
+
+
+def _basis(scenario: Scenario, priced: list[ApplicationSizing], asked: Asked) -> str:
+    month = {name: usage for one in priced for name, usage in one.confirmed({}).month().items()}
+    return (
         "Simulated warm, and confirmed on seeds that the search did not use. "
         f"{prices_used(month, asked.prices, scenario.region)} The free tier is left out."
     )

@@ -15,6 +15,11 @@ from lambdalab.support.formats import counted, dollars, number, percent, seconds
 SAVING_COLUMNS = ["name", "changes", "saving_usd", "today_p99_s", "latency_p99_s", "caution"]
 MOST_TRIALS = 5  # that are shown one by one
 MOST_NAMES = 8  # in one sentence
+_HOW_TO_FIND = {
+    "cpu_share": "To find a function's cpu_share, run AWS Lambda Power Tuning on it, over those sizes. Give the result "
+    "to `lambdalab fit --cpu-share`.",
+    "memory_used_mb": "A function's memory_used_mb is the greatest Max Memory Used in its log.",
+}
 
 
 class MemoryTrial(NamedTuple):
@@ -62,6 +67,8 @@ class StackRecommendation:
         none of them.
     notes
         What was left alone or taken for granted.
+    basis
+        The runs and prices behind the figures.
     scenario
         The scenario with the plan and the traffic in it.
 
@@ -86,6 +93,7 @@ class StackRecommendation:
     memory_trials: tuple[MemoryTrial, ...]
     further: tuple[FurtherSaving, ...]
     notes: tuple[str, ...]
+    basis: str
     scenario: Scenario
 
     @property
@@ -128,11 +136,15 @@ class StackRecommendation:
         }
         return to_jsonable_python(fields, inf_nan_mode="null")
 
+    def text(self, verbose: bool = False) -> str:
+        """What `lambdalab recommend` prints. `verbose` adds the runs and prices behind the figures."""
+        return as_text([self.headline, *self._parts(), *[self.basis] * verbose])
+
     def __repr__(self) -> str:
-        return as_text([self.headline, *self._parts()])
+        return self.text()
 
     def _repr_html_(self) -> str:
-        return as_html(self._parts(), self.headline)
+        return as_html([*self._parts(), self.basis], self.headline)
 
     def _parts(self) -> Iterator[str | TextTable]:
         if len(self.savings):
@@ -168,8 +180,8 @@ def _savings_table(savings: pd.DataFrame) -> TextTable:
 def _trial_parts(trials: tuple[MemoryTrial, ...]) -> Iterator[str | TextTable]:
     yield (
         f"Less memory might save up to {dollars(sum(one.most_saved_usd for one in trials))} a month more, in "
-        f"{counted(len(trials), 'function')}. None is advised, since memory also buys CPU, and a function may then be "
-        "slower and no cheaper. These are the most worth a trial:"
+        f"{counted(len(trials), 'function')}. It is not in the plan, because less memory also means less CPU, and it "
+        "is not known how much slower that would be."
     )
     rows = (
         [
@@ -182,10 +194,9 @@ def _trial_parts(trials: tuple[MemoryTrial, ...]) -> Iterator[str | TextTable]:
         for one in trials[:MOST_TRIALS]
     )
     yield TextTable([["", "Today", "Try down to", "Saves at most", "Needs"], *rows], left=(0, 4))
-    yield (
-        "To find a function's cpu_share, run AWS Lambda Power Tuning on it, over those sizes. Give the result to "
-        "`lambdalab fit --cpu-share`. Its memory_used_mb is the greatest Max Memory Used in its log."
-    )
+    needed = {key for one in trials[:MOST_TRIALS] for key in one.needs}
+    if ways := [way for key, way in _HOW_TO_FIND.items() if key in needed]:
+        yield " ".join(ways)
 
 
 def _dearest(saving: FurtherSaving) -> list[str]:

@@ -55,28 +55,36 @@ class ProbeResult:
         keys = ("kind", "summary", "evidence", "fix", "figures")
         return asdict(self) | {"findings": [{key: getattr(item, key) for key in keys} for item in self.findings]}
 
-    def __repr__(self) -> str:
+    def text(self, verbose: bool = False) -> str:
+        """What `lambdalab probe` prints. `verbose` adds how many calls were made, and what init spent its time on."""
         count = len(self.findings)
         verdict = counted(count, "finding") if count else "no findings"
         if self.skipped:
             skipped = f"{counted(len(self.skipped), 'check')} skipped"
             verdict = f"{verdict} and {skipped}" if count else f"incomplete: {skipped}, nothing found by the rest"
-        effort = f"{counted(self.invocations, 'invocation')} in {counted(self.environments, 'environment')}"
-        init = [f"Init ran for {self.init_ms:,.1f} ms here. The costliest imports:" if self.imports else "Init failed."]
+        blocks = [f"{self.handler}: {verdict}.", *map(str, self.findings)]
+        blocks += [f"Skipped: {check}, because {reason}." for check, reason in self.skipped.items()]
+        blocks += [f"Note: {note}" for note in self.notes]
+        if verbose:
+            calls, environments = counted(self.invocations, "invocation"), counted(self.environments, "environment")
+            blocks.append(f"The probe made {calls} in {environments}.")
+        if self.imports and (verbose or "slow-init" in self.kinds):
+            blocks.append(f"Init ran for {self.init_ms:,.1f} ms here. The costliest imports:\n{self._imports_table()}")
+        return "\n\n".join(blocks)
+
+    def _imports_table(self) -> str:
         rows = [
             [
-                "  " + item.name,
-                f"{item.time_ms:,.1f} ms",
-                byte_size(size) if (size := item.size_bytes) else "standard library",
+                f"  {one.name}",
+                f"{one.time_ms:,.1f} ms",
+                byte_size(one.size_bytes) if one.size_bytes else "standard library",
             ]
-            for item in self.imports
+            for one in self.imports
         ]
-        init += [TextTable(rows, header=False).text()] if rows else []
-        skips = [f"Skipped: {check}, because {reason}." for check, reason in self.skipped.items()]
-        notes = [f"Note: {note}" for note in self.notes]
-        return "\n\n".join(
-            [f"{self.handler}: {verdict}, after {effort}", *map(str, self.findings), *skips, "\n".join(init), *notes]
-        )
+        return TextTable(rows, header=False).text()
+
+    def __repr__(self) -> str:
+        return self.text()
 
 
 def shortened(text: str, length: int = 160) -> str:

@@ -8,7 +8,7 @@ PORT ?= 8000
 # Notebooks must find this environment's kernel, whichever one is active.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: book serve test coverage lint check-book check-install try-values lab constraints clean
+.PHONY: book serve test coverage lint check-book check-install try-values outputs lab constraints clean
 
 # Every page is rebuilt, so no result is stale. A failing cell or a warning fails the build.
 book: $(READY) $(SCRIPTS) $(WHEELS)/.ready
@@ -48,6 +48,10 @@ try-values: $(READY)
 # examples. The second takes the newest supported Python that it finds; to choose one, add INSTALL_PYTHON=python3.14.
 check-install: $(READY)
 	$(BIN)/pytest -n 2 --dist loadgroup -m install tests/test_install.py
+
+# Rewrites the output that the README and the guides show, wherever a command now prints something else.
+outputs: $(READY)
+	$(BIN)/python -m scripts.doc_examples README.md book/guides/*.md
 
 lab: $(READY)
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[lab]'

@@ -66,10 +66,9 @@ def as_toml(scenario: Scenario, plan: Changes, paths: Iterable[str], file_text: 
 
 def _place(path: Keys, layout: Layout) -> tuple[Keys, Keys]:
     """The heading under which a setting goes, and the full keys of the line that holds it."""
-    if path[0] in ("account", "platform"):
-        depth = 2
-    else:
-        depth = 5 if path[0] == "functions" and path[2] == "sources" else 3
+    depth = 2 if path[0] in ("account", "platform") else 3
+    if path[0] == "functions" and path[2] == "sources":
+        depth = 5
     usual_table = path[:depth][:-1]
     while depth < len(path) and layout.spreads_out(path[:depth]) and not path[depth].isdigit():
         depth += 1

@@ -116,4 +116,4 @@ def test_the_report_shows_the_application():
     assert figures["headroom"]["bottleneck"] == "dependencies.db.connections"
     assert {"sqs", "rest_api"} <= set(report.bill["item"])
     assert all(words in page for words in ("Bottleneck: connections", "Flows from", "Messages waiting"))
-    assert "Most connections" in repr(report)
+    assert "Most connections" in report.text(verbose=True)

@@ -165,7 +165,7 @@ def test_what_gives_way_next_and_what_gives_way_together():
 def test_what_fails_at_any_load_has_none(settings, p99_s, bottleneck):
     found = ll.headroom(one(API | settings), p99_s)
     assert (found.multiple, found.bottleneck) == (0, bottleneck)
-    assert "No headroom" in repr(found)
+    assert "no headroom" in repr(found)
 
 
 def test_a_bottleneck_that_a_change_sets_is_said_to():

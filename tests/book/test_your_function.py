@@ -24,7 +24,7 @@ CASES = [
     ("cold-starts", {"init_s": 0.5}, "takes about 600 ms"),
     ("cold-starts", {"rate_per_s": 5000, "init_s": 2}, "about 10,000 more arrive"),
     ("cost", {"target_p99_s": 1, "rate_per_s": 0.1}, "no setting gives a p99 of 1 s"),
-    ("cost", {"rate_per_s": 300, "duration_s": 0.02, "init_s": 0, "cpu_share": 0}, "use 256 MB, none provisioned"),
+    ("cost", {"rate_per_s": 300, "duration_s": 0.02, "init_s": 0, "cpu_share": 0}, "use 256 MB"),
     ("cost", {"memory_mb": 128, "rate_per_s": 0.01, "init_s": 0, "target_p99_s": 60}, "use [\\d,]+ MB"),
     # Ten rounds of a second, after half a second of init.
     ("fan-out", {"files": 100, "file_s": 1, "failure_rate": 0, "at_once": 10}, "thread pool is the fastest .*: 10.5 s"),

@@ -122,7 +122,7 @@ def test_a_tried_fix_is_shown_as_a_setting():
     api = ll.Function(duration_s=1, reserved=2, traffic=ll.Burst(size=10))
     report = ll.diagnose(ll.Scenario(functions={"api": api}, horizon_s=10))
     assert report.set == {"api.reserved": 12}
-    assert "    [functions.api]\n    reserved = 12\n" in str(report)
+    assert "      [functions.api]\n      reserved = 12\n" in str(report)
     assert "<pre><code>[functions.api]\nreserved = 12</code></pre>" in report.to_html()
 
 

@@ -240,7 +240,7 @@ def test_a_change_in_headroom():
     found = ll.check("app.toml", base="old.yaml")
     new, old = found.to_dict()["headroom"], found.to_dict()["base"]["headroom"]
     assert (old["multiple"], new["multiple"]) == pytest.approx((20 / 2, 10 / 2), rel=0.05)  # Little's law
-    assert "In the base it was 9.9" in repr(found).replace("\n ", "")
+    assert "Before the change it took 9.9" in repr(found).replace("\n ", "")
     assert (new["bottleneck"], found.fails()) == ("F.reserved", False)
 
 
@@ -290,4 +290,4 @@ def test_the_hook_and_the_workflow():
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "CHECKED": "template.yaml", "RUNNER_TEMP": "temp"}
     done = subprocess.run(["bash", "-ec", f"{commit}\n{script}"], env=environment, capture_output=True, text=True)
-    assert (done.returncode, "As in the base" in done.stdout, Path("lambdalab.sarif").exists()) == (0, True, True)
+    assert (done.returncode, "Already there before" in done.stdout, Path("lambdalab.sarif").exists()) == (0, True, True)

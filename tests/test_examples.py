@@ -118,6 +118,6 @@ def test_fitting_the_log_recovers_what_made_it(log):
 
 
 def test_the_report_says_that_the_log_is_simulated_and_blames_no_version_for_chance():
-    report = str(ll.diagnose(ll.example("orders.log.gz")))
+    report = ll.diagnose(ll.example("orders.log.gz")).text(verbose=True)
     assert "orders.log.gz is simulated" in report
     assert "the worst" not in report  # its two versions have one error rate

@@ -35,8 +35,8 @@ def test_findings_exit_1(command):
     assert (status, finding["kind"], finding["figures"]["invocations_until_failure"]) == (1, "tmp-growth", 10)
 
 
-def test_a_clean_handler_exits_0_and_still_lists_its_imports(command):
-    status, out, err = command("app.handler", '{"leak": false}')
+def test_a_clean_handler_exits_0_and_lists_its_imports_if_verbose(command):
+    status, out, err = command("app.handler --verbose", '{"leak": false}')
     assert (status, err) == (0, "")
     assert out.startswith("app.handler: no findings")
     assert "The costliest imports:\n  app" in out

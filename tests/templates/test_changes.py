@@ -44,7 +44,7 @@ def test_a_function_that_drops_out_of_the_run_is_a_warning_and_no_saving(tmp_pat
     (finding,) = (one for one in found.new if one.level != "note")
     assert (finding.function, finding.kind, title in finding.title) == ("Worker", "no_longer_simulated", True)
     assert found.fails("warning")
-    totals = [line for line in repr(found).splitlines() if line.startswith(("Cost", "Headroom"))]
+    totals = [line for line in repr(found).splitlines() if line.startswith("A month")]
     assert totals
     assert "→" not in "".join(totals)
 

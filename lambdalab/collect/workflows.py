@@ -81,7 +81,7 @@ def _shape(inventory: Inventory, part: dict[str, Any]) -> dict[str, Any]:
 
 
 def _targets(inventory: Inventory, parameters: Any) -> Any:
-    """Of a task's parameters, only what it acts on, and whether it waits for a function."""
+    """Of a task's parameters, only what it acts on, whether it waits for a function, and how it reads a table."""
     if not isinstance(parameters, dict):
         return _EXPRESSION
     kept: dict[str, Any] = {}
@@ -92,6 +92,8 @@ def _targets(inventory: Inventory, parameters: Any) -> Any:
             kept[name] = _target(inventory, str(parameters[name]), kind)
     if parameters.get("InvocationType") == "Event":
         kept["InvocationType"] = "Event"
+    if parameters.get("ConsistentRead") is True:
+        kept["ConsistentRead"] = True
     if isinstance(parameters.get("Entries"), list):
         kept["Entries"] = [_targets(inventory, entry) for entry in parameters["Entries"]]
     return kept

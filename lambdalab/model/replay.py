@@ -161,6 +161,13 @@ class Trace(_Replay):
             raise FieldError(f"file: {error}") from None
         self._recorded = recorded.scaled(self.scale)
 
+    def scaled(self, factor: float) -> Traffic:
+        """The file is not read again."""
+        recorded = self._recorded.scaled(factor)
+        scaled = self.model_copy(update={"scale": self.scale * factor})
+        scaled._recorded = recorded
+        return scaled
+
     def arrivals(self, rng: np.random.Generator, horizon_s: float) -> Chunks:
         return arrivals.until(self._recorded.arrivals(rng, horizon_s), horizon_s)
 

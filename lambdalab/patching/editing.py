@@ -23,7 +23,7 @@ def edited(text: str, is_hcl: bool, within: Sequence[str], name: Sequence[str], 
             break
         chain.append(chain[-1].entries[key])
     last, absent = chain[-1], keys[len(chain) - 1 :]
-    if any(entry.anchored for entry in chain) or (absent and "<<" in last.entries):
+    if any(entry.anchored for entry in chain) or (len(absent) > 1 and "<<" in last.entries):
         raise NotPlaced(_ANCHOR)
     inner = [entry for _, entry in last.walk()] if not absent else []
     for entry in [*chain[len(within) :], *inner]:
@@ -39,11 +39,13 @@ def edited(text: str, is_hcl: bool, within: Sequence[str], name: Sequence[str], 
         while len(chain) > len(within) + 2 and len(chain[-2].entries) == 1:  # leave no empty mapping behind
             chain.pop()
         return _removed(text, chain[-2], chain[-1])
-    if not absent:
-        return _replaced(text, last, value, chain[0].style != "indented")
-    for key in reversed(absent[1:]):
+    if absent and last.style == "block" and "\n" not in text[last.start : last.end]:
+        return edited(_on_several_lines(text, last), is_hcl, within, name, value)
+    for key in reversed(absent):
         value = {key: value}
-    return _added(text, last, absent[0], value, takes_blocks=keys[0].startswith("resource."))
+    if not absent or (last.style != "block" and text[last.value_start : last.end] in ("", "{}")):
+        return _replaced(text, last, value, chain[0].style != "indented")
+    return _added(text, last, absent[0], value[absent[0]], takes_blocks=keys[0].startswith("resource."))
 
 
 def _replaced(text: str, entry: Entry, value: Any, quoted: bool) -> str:
@@ -69,25 +71,31 @@ def _removed(text: str, parent: Entry, entry: Entry) -> str:
     return text[: siblings[index - 1].end if index else entry.start] + text[entry.end :]
 
 
-def _added(text: str, parent: Entry, key: str, value: Any, takes_blocks: bool) -> str:
+def _on_several_lines(text: str, block: Entry) -> str:
+    """The text with a block opened up. On one line, Terraform allows it only one argument."""
+    newline, outer = _newline_at(text, block.start), _indent_of(text, block)
+    head, _, argument = text[block.start : block.end - 1].partition("{")
+    lines = [head + "{", *([f"{outer}  {argument.strip()}"] if argument.strip() else []), outer + "}"]
+    return text[: block.start] + newline.join(lines) + text[block.end :]
 
+
+def _added(text: str, parent: Entry, key: str, value: Any, takes_blocks: bool) -> str:
     siblings = list(parent.entries.values())
-    if parent.style in ("literal", "list") or not siblings:
+    if parent.style in ("literal", "list") or not (siblings or parent.style == "block"):
         raise NotPlaced("what would hold it is empty, or is not a mapping")
-    newline = "\r\n" if "\r\n" in text else "\n"
+    newline, outer = _newline_at(text, parent.start), _indent_of(text, parent)
+    if not siblings:
+        lines, at = _lines(key, value, parent.style, "  ", takes_blocks), _line_end(text, parent.start)
+        return text[:at] + "".join(f"{newline}{outer}  {line}" for line in lines) + text[at:]
     first, last = siblings[0], siblings[-1]
-    indent = text[_line_start(text, first.start) : first.start].replace("-", " ")
     if parent.style == "braces":  # before the last, so that no other line gains a comma
-        gap = newline + text[_line_start(text, last.start) : last.start] if _starts_line(text, last) else " "
+        gap = newline + _indent_of(text, last) if _starts_line(text, last) else " "
         quoted = text[last.start] == '"'
         return f"{text[: last.start]}{_inline(key, quoted)}: {_inline(value, quoted)},{gap}{text[last.start :]}"
-    if parent.style != "indented" and not _starts_line(text, first):
-        if parent.style == "block":
-            raise NotPlaced("its block is written on one line")
+    if parent.style == "object" and not _starts_line(text, first):
         return f"{text[: last.end]}, {key} = {_inline(value, True, ' = ')}{text[last.end :]}"
-    outer = text[_line_start(text, parent.start) : parent.start]
-    step = indent.removeprefix(outer) or "  "
-    lines = _lines(key, value, parent.style, step, takes_blocks)
+    indent = _indent_of(text, first).replace("-", " ")
+    lines = _lines(key, value, parent.style, indent.removeprefix(outer) or "  ", takes_blocks)
     short = [entry for entry in siblings if "\n" not in text[entry.start : entry.end] and entry.style != "block"]
     if not short:
         return text[: first.start] + "".join(line + newline + indent for line in lines) + text[first.start :]
@@ -123,5 +131,16 @@ def _line_end(text: str, at: int) -> int:
     return at + len(re.split(r"\r?\n", text[at:], maxsplit=1)[0])
 
 
+def _newline_at(text: str, at: int) -> str:
+    """How the line above ends, or else this one. A file may have both kinds."""
+    end = _line_start(text, at) or text.find("\n") + 1
+    return "\r\n" if text.endswith("\r\n", 0, end) else "\n"
+
+
+def _indent_of(text: str, entry: Entry) -> str:
+    """What stands before an entry on its line."""
+    return text[_line_start(text, entry.start) : entry.start]
+
+
 def _starts_line(text: str, entry: Entry) -> bool:
-    return not text[_line_start(text, entry.start) : entry.start].strip()
+    return not _indent_of(text, entry).strip()

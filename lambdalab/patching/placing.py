@@ -2,18 +2,21 @@
 
 import os
 import re
-from collections import Counter
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from lambdalab.model.base import plain
+from lambdalab.model.function import Function
 from lambdalab.patching.editing import NotPlaced, edited
 from lambdalab.patching.layout import layout_of
 from lambdalab.patching.properties import properties_for
 from lambdalab.patching.result import Patch, Unplaced, unified_diff
 from lambdalab.scenario_file.load_save import input_files, is_scenario_file, read_scenario_file
-from lambdalab.support.errors import InputError
+from lambdalab.scenario_file.with_template import completed
+from lambdalab.support.errors import InputError, SetupWarning
 from lambdalab.templates.description import Template
 from lambdalab.templates.reading import Location, read_template
 from lambdalab.templates.resources import LATEST, Property
@@ -55,6 +58,7 @@ def patch(
     """
     templates, given = templates_of(source)
     draft = _Draft(templates, given | dict(parameters or {}), plan)
+    _check_values(draft.template, draft.plan)
     draft.place([path for path in draft.plan if not _holds(draft.template, path, draft.plan[path])])
     unplaced = []
     for path, value in plan.items():
@@ -135,6 +139,8 @@ class _Draft:
             raise NotPlaced("the CDK writes the template, so set it on the construct")
         if _BUILD_FOLDERS & set(file.parts):
             raise NotPlaced(f"{file.name} is written by a build, so set it in the source")
+        if file.name.endswith(".tf.json"):
+            raise NotPlaced("Terraform's JSON syntax is not patched")
         if opening is None:
             raise NotPlaced("the source has no mapping for it: it is in a plan, a text or a generated resource")
         if self._copies[*opening, opening.column] > 1:
@@ -155,7 +161,8 @@ class _Draft:
             self._mappings[file] = {entry.opening: keys for keys, entry in entries.items()}
         if not (keys := self._mappings[file].get((opening.line, opening.column))):
             raise NotPlaced("it is inside an expression")
-        return file, keys
+        has_no_properties = keys[:-1] == ("Resources",)  # so the mapping is that of the resource itself
+        return file, (*keys, "Properties") if has_no_properties else keys
 
     def _read(self, texts: Texts) -> Template:
         token = DRAFTS.set(texts)
@@ -182,6 +189,25 @@ class _Draft:
             if before.get(path) != after.get(path) and not is_planned and not follows:
                 raise NotPlaced(f"it is shared: the edit would also change {path}")
         return template
+
+
+def _check_values(template: Template, plan: Mapping[str, Any]) -> None:
+    """Refuses a plan that would give a function settings which AWS refuses."""
+    changes = defaultdict[str, dict[str, Any]](dict)
+    for path in filter(template.setting, plan):
+        name, _, key = path.partition(".")
+        if "authorizer" not in key:  # which a function has only once a scenario gives its duration
+            changes[name][key] = plan[path]
+    with warnings.catch_warnings(action="ignore", category=SetupWarning):
+        for name in changes.keys() & template.functions.keys():
+            try:
+                function = Function(**completed(template.only([name]), {})["functions"][name])
+            except InputError:  # AWS refuses it already, and the plan may be the mend
+                continue
+            try:
+                function.replace(changes[name])
+            except InputError as error:
+                raise InputError(f"plan: {name}.{error}") from None
 
 
 def _one_spelling(template: Template, path: str) -> str:

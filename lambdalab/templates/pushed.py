@@ -20,6 +20,7 @@ from lambdalab.templates.resources import (
     Target,
     same_version,
 )
+from lambdalab.templates.sam import EVENT_INVOKE_NAMES
 from lambdalab.templates.schedules import shortest_gap_s
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import Unknown, as_mapping, as_number, mentioned, reference, text_of
@@ -106,7 +107,7 @@ def _permitted(stack: Stack, seen: set[tuple[str, Resource]], idle_apis: set[Res
 def _asynchronous(target: Target, configs: list[tuple[Resource, Target]]) -> Settings:
     """Lambda's retries are set for one qualifier, and the dead-letter queue for the whole function."""
     function = target.function
-    config = replace(function, body={}, implied={})
+    config = _absent_config(function)
     for declared, own in configs:
         doubt = declared.doubt if declared.doubt != function.doubt else None
         if own.qualifier == target.qualifier and not doubt:
@@ -122,6 +123,16 @@ def _asynchronous(target: Target, configs: list[tuple[Resource, Target]]) -> Set
         "trigger.max_age_s": config.get("MaximumEventAgeInSeconds").read(as_number, limits.ASYNC_MAX_AGE_S),
         "trigger.on_failure": kept,
     }
+
+
+def _absent_config(function: Resource) -> Resource:
+    """Where a function's settings for asynchronous events would be written. Only the CDK has them on the function."""
+    if function.shorthand and function["EventInvokeConfig"] is None:
+        return replace(function, renamed=EVENT_INVOKE_NAMES)
+    config = replace(function, body={}, implied={})
+    if function.terraform:
+        return replace(config, id=f"an aws_lambda_function_event_invoke_config for {function.id}")
+    return replace(config, name=f"an AWS::Lambda::EventInvokeConfig for {function.label}")
 
 
 def _delivered(stack: Stack, delivered: list[Handover]) -> Found:

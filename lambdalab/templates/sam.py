@@ -13,6 +13,12 @@ from lambdalab.templates.values import Block, as_flag, as_list, as_mapping, refe
 
 FUNCTION = "Serverless::Function"
 IMPLICIT_APIS = {"Api": "ServerlessRestApi", "HttpApi": "ServerlessHttpApi"}  # by the type of the event
+EVENT_INVOKE_NAMES = {
+    "MaximumRetryAttempts": "EventInvokeConfig.MaximumRetryAttempts",
+    "MaximumEventAgeInSeconds": "EventInvokeConfig.MaximumEventAgeInSeconds",
+    resources.ON_FAILURE: "EventInvokeConfig.DestinationConfig.OnFailure",
+    resources.ON_SUCCESS: "EventInvokeConfig.DestinationConfig.OnSuccess",
+}
 _DEFINITION = {"Body": "DefinitionBody", "BodyS3Location": "DefinitionUri"}
 # The type that each is read as, and its own names for that type's properties.
 _SAME_AS: dict[str, tuple[str, dict[str, str]]] = {
@@ -104,12 +110,9 @@ def _parts_of_function(function: Resource) -> Iterator[Resource]:
         yield from (replace(version, id=f"{function.id}.Alias", type=ALIAS, implied=implied), version)
     elif function.get("ProvisionedConcurrencyConfig").stated:  # which SAM refuses
         yield replace(function, type=ALIAS, implied={"FunctionName": own, "Name": resources.LATEST})
-    keys = ("MaximumRetryAttempts", "MaximumEventAgeInSeconds")
-    renamed = {key: f"EventInvokeConfig.{key}" for key in keys}
-    renamed[resources.ON_FAILURE] = "EventInvokeConfig.DestinationConfig.OnFailure"
-    renamed[resources.ON_SUCCESS] = "EventInvokeConfig.DestinationConfig.OnSuccess"
     if function["EventInvokeConfig"] is not None:
-        yield replace(function, type="Lambda::EventInvokeConfig", renamed=renamed, implied={"FunctionName": target})
+        implied = {"FunctionName": target}
+        yield replace(function, type="Lambda::EventInvokeConfig", renamed=EVENT_INVOKE_NAMES, implied=implied)
     if (url := function.get("FunctionUrlConfig")).stated and url.known:
         yield replace(function, type="Lambda::Url", place=url.place, implied={"TargetFunctionArn": target})
 

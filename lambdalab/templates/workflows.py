@@ -110,7 +110,7 @@ class Workflows:
         given = as_mapping(fields.get("Parameters", fields.get("Arguments")))
         if not (found := _INTEGRATION.fullmatch(text_of(address))):
             return {"Resource": self._function(name, address, "sync", workflow)}
-        parameters = {}
+        parameters: dict[str, Any] = {}
         if re.match(r"(aws-sdk:)?lambda:invoke", found[1]):
             is_event = given.get("InvocationType") == "Event"
             function = self._function(
@@ -121,6 +121,8 @@ class Workflows:
             field, type_ = _ADDRESSED[found[2]]
             if (target := self._stack.find(self._filled(given.get(field)), type_)) and type_ != QUEUE:
                 parameters = {field: target.label}
+                if as_flag(given.get("ConsistentRead")) is True:  # which takes twice the read units
+                    parameters["ConsistentRead"] = True
                 if type_ == TABLE and found[1].endswith(("putItem", "updateItem", "deleteItem")):
                     workflow.written_tables.add(target.label)
             elif target in self._readers and target:

@@ -164,3 +164,13 @@ def test_real_traces_run_through_the_command(measurements, tmp_path, name, row):
         times = table["arrival_s"].to_numpy()
         in_flight = np.arange(1, len(times) + 1) - np.searchsorted(times + 0.5, times, side="right")
         assert summary["peak_concurrency"] == in_flight.max()
+
+
+def test_a_trace_is_scaled_without_its_file(tmp_path):
+    file = tmp_path / "day.csv"
+    file.write_text("count\n10\n20\n")
+    trace = ll.Trace(file=file, scale=2)
+    thrice = ll.Trace(file=file, scale=6)
+    file.unlink()
+    assert trace.scaled(3) == thrice
+    assert (trace.expected_requests(120), trace.scaled(3).expected_requests(120)) == (60, 180)

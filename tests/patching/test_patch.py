@@ -319,6 +319,7 @@ def check_random_plan(source, seed):
     """Apply a random plan with Git, and compare what is then read. Return the patch."""
     rng, before = random.Random(seed), values(source)
     paths = [path for path in before if path.rpartition(".")[2] in CHOICES]
+    paths = [path for path in paths if before.get(path.replace(".provisioned", ".snapstart")) is not True]
     plan = {path: rng.choice(CHOICES[path.rpartition(".")[2]]) for path in rng.sample(paths, min(8, len(paths)))}
     made = applied(source, plan)
     after = values(source)
@@ -366,3 +367,63 @@ def test_random_plans_read_back_on_the_test_templates(tmp_path):
     sources = sorted([*faults.glob("*/before.yaml"), *faults.glob("*/*/main.tf")])
     made = [check_random_plan(source, seed) for seed, source in enumerate(sources)]
     assert sum(len(one.placed) for one in made) > 2 * sum(len(one.unplaced) for one in made) > 0
+
+
+READER = "Resources:\n  Worker:\n    Type: AWS::Serverless::Function\n    Properties:\n      Events:\n"
+READER = f"Transform: AWS::Serverless-2016-10-31\n{READER}        Work: {{Type: SQS, Properties: {{Queue: !Ref Q}}}}\n"
+HCL_READER = """\
+resource "aws_lambda_function" "Worker" {}
+resource "aws_lambda_event_source_mapping" "work" {
+  function_name    = aws_lambda_function.Worker.arn
+  event_source_arn = aws_sqs_queue.q.arn
+}
+resource "aws_sqs_queue" "q" """
+
+
+@pytest.mark.parametrize(
+    ("queue", "patched"),
+    [
+        ("\n    Type: AWS::SQS::Queue", "\n    Type: AWS::SQS::Queue\n    Properties:\n      VisibilityTimeout: 90"),
+        (" {Type: AWS::SQS::Queue}", " {Properties: {VisibilityTimeout: 90}, Type: AWS::SQS::Queue}"),
+        (" {Type: AWS::SQS::Queue, Properties: {}}", " {Type: AWS::SQS::Queue, Properties: {VisibilityTimeout: 90}}"),
+        (
+            "\n    Properties:\n    Type: AWS::SQS::Queue",
+            "\n    Properties: {VisibilityTimeout: 90}\n    Type: AWS::SQS::Queue",
+        ),
+        ("{}", "{\n  visibility_timeout_seconds = 90\n}"),
+        ("{\n}", "{\n  visibility_timeout_seconds = 90\n}"),
+        ('{ name = "q" }', '{\n  name = "q"\n\n  visibility_timeout_seconds = 90\n}'),
+    ],
+)
+def test_a_queue_with_no_properties_gets_its_first(written, queue, patched):
+    name, start = ("main.tf", HCL_READER) if queue[0] == "{" else ("t.yaml", f"{READER}  Q:")
+    file = written(start + queue, name)
+    applied(file, {"Worker.trigger.visibility_timeout_s": 90})
+    assert file.read_text() == start + patched
+
+
+def test_a_merged_value_is_overridden_on_the_one_function(written):
+    shared = "Metadata:\n  usual: &usual {Timeout: 9}\n"
+    file = written(shared + SAM.replace('      MemorySize: "512"', '      <<: *usual\n      MemorySize: "512"'))
+    assert changed(applied(file, {"Worker.timeout_s": 20})) == ["+      Timeout: 20"]
+
+
+def test_a_new_line_ends_as_its_neighbours_do(written):
+    file = written("# pasted\r\n" + SAM)
+    assert changed(applied(file, {"Worker.timeout_s": 8})) == ["+      Timeout: 8"]
+    assert file.read_bytes().count(b"\r") == 1
+
+
+@pytest.mark.parametrize(("key", "value"), [("memory_mb", 7), ("timeout_s", float("inf")), ("trigger.batch_size", 500)])
+def test_a_value_that_aws_refuses_is_an_error(written, key, value):
+    with pytest.raises(ll.InputError, match=f"plan: Worker.{key}: "):
+        ll.patch(written(SAM), {f"Worker.{key}": value})
+
+
+def test_asynchronous_retries_are_set_where_each_language_has_them(written):
+    plan = {"Worker.trigger.max_retries": 0}
+    sam = written(READER.replace("SQS, Properties: {Queue", "SNS, Properties: {Topic"))
+    assert changed(applied(sam, plan)) == ["+      EventInvokeConfig:", "+        MaximumRetryAttempts: 0"]
+    topic = 'resource "aws_sns_topic_subscription" "s" { endpoint = aws_lambda_function.Worker.arn }'
+    (one,) = ll.patch(written(f"{HCL_READER.splitlines()[0]}\n{topic}", "main.tf"), plan).unplaced
+    assert "on an aws_lambda_function_event_invoke_config for aws_lambda_function.Worker" in one.change

@@ -230,6 +230,19 @@ def test_a_state_machines_file_is_read_without_its_payloads():
     assert (limit.functions, "state 'Save'" in limit.what) == (("Api",), True)
 
 
+@pytest.mark.parametrize(("consistent", "units"), [("true", 1), ("false", 0.5)])
+def test_a_tasks_consistent_read_takes_a_whole_unit(consistent, units):
+    parameters = f"{{TableName: !Ref Items, ConsistentRead: {consistent}}}"
+    task = f"{{Type: Task, Resource: 'arn:aws:states:::dynamodb:getItem', Parameters: {parameters}, End: true}}"
+    definition = f"{{StartAt: Get, States: {{Get: {task}}}}}"
+    flow = f"Flow: {{Type: AWS::Serverless::StateMachine, Properties: {{Definition: {definition}}}}}"
+    saved(Path(), sam(f"{FUNCTIONS}\nItems: {{Type: AWS::Serverless::SimpleTable}}\n{flow}"))
+    file = saved(Path(), "template = 'template.yaml'\nworkflows.Flow.traffic = {kind = 'burst', size = 1}", "a.toml")
+    with pytest.warns(ll.SetupWarning):
+        (step,) = ll.load_scenario(file).nodes["Flow"].steps
+    assert (step.uses, step.read_units) == ("Items", units)
+
+
 SAMCONFIG = """
 version = 0.1
 [default.deploy.parameters]

@@ -120,7 +120,7 @@ def with_provisioned(scenario: Scenario, name: str, count: int) -> dict[str, Any
 
 def with_room(scenario: Scenario, changes: Changes) -> dict[str, Any]:
     """The changes, and a higher account limit if AWS would not let the functions set so much aside."""
-    total = 0
+    total = scenario.account.reserved_by_others
     for name, function in scenario.functions.items():
         provisioned = changes.get(f"{name}.provisioned")
         provisioned = provisioned if isinstance(provisioned, int) else function.most_provisioned()

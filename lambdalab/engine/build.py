@@ -61,7 +61,7 @@ def build_run(
 ) -> Run:
     """The functions and their sources, joined to each other and to the limits that they share."""
     account, rule, start_hour = scenario.account, scenario.account.scaling, scenario.start_hour_utc
-    set_aside = sum(
+    set_aside = account.reserved_by_others + sum(
         allocated(one.provisioned_at_start(start_hour), one.reserved) for one in scenario.functions.values()
     )
     units_for_rate = account.concurrency if scenario.platform.shared_rate_cap == "account" else None

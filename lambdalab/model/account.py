@@ -67,6 +67,9 @@ class Account(Model):
     concurrency: int = Field(
         default=limits.ACCOUNT_CONCURRENCY, ge=1, le=MAX_CONCURRENCY, description="Invocations in flight at once."
     )
+    reserved_by_others: int = Field(
+        default=0, ge=0, le=MAX_CONCURRENCY, description="Concurrency that functions outside the scenario set aside."
+    )
     scaling: Annotated[Scaling, by_kind(Scaling), AS_SETTINGS] = Field(
         default_factory=PerFunctionScaling, description="How fast new environments can be made."
     )

@@ -50,7 +50,7 @@ FIXED: dict[type[Model], tuple[str, ...]] = {
     Dependency: ("connections_per_environment",),
     Table: ("keys",),
     Workflow: tuple(key for key in Workflow.model_fields if key != "traffic"),
-    Account: ("scaling", "billing", "transitions_per_s", "execution_starts_per_s", "express_starts_per_s"),
+    Account: tuple(key for key in Account.model_fields if not key.startswith(("concurrency", "gateway_"))),
 }
 
 

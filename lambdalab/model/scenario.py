@@ -383,7 +383,8 @@ class Scenario(Model):
 
     def unreserved(self) -> int:
         """The concurrency left to share among the functions with no reserved setting, at its least."""
-        return self.account.concurrency - sum(map(_allocated, self.functions.values()))
+        set_aside = self.account.reserved_by_others + sum(map(_allocated, self.functions.values()))
+        return self.account.concurrency - set_aside
 
     def full_path(self, path: str) -> str:
         """A dotted path starts with the name of a function, a workflow or a dependency, or with a top-level key."""

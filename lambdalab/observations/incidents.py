@@ -296,7 +296,7 @@ def _limit(moves: list[Move], signals: Mapping[str, Signals], observations: Obse
         return f"{throttled[0]}.reserved" if throttled else None
     if template and template.account_concurrency:
         pool = {name: own for name, own in signals.items() if reserved.get(name) is None}
-        unreserved = template.account_concurrency - sum(filter(None, reserved.values()))
+        unreserved = template.account_concurrency - template.reserved_by_others - sum(filter(None, reserved.values()))
         is_full = _concurrency_when_throttled(pool, _spanning(moves)) >= FULL_SHARE * unreserved
         return "account.concurrency" if is_full else None
     # A function that asked for no more than before was crowded out by one that did.

@@ -1,5 +1,6 @@
 """From a stack of resources to its description: functions with their settings and triggers, tables and workflows."""
 
+import math
 import re
 from collections import defaultdict
 from itertools import chain
@@ -63,7 +64,7 @@ def describe(stack: Stack, paths: list[Path]) -> Template:
         list(dict.fromkeys(stack.omissions)),
         helpers={helper.label for helper in stack.of(CDK_HELPER)},
         region=stack.region if isinstance(stack.region, str) else None,
-        account=stack.account,
+        account=_account(stack, functions),
         resources=stack.resources,
     )
     template.accepted = _accepted(stack, template)
@@ -91,6 +92,14 @@ def _functions(stack: Stack, triggers: list[DeclaredTrigger]) -> list[DeclaredFu
         ordered = sorted(its_triggers, key=_precedence)
         functions.append(DeclaredFunction(resource.label, resource, settings, ordered, provided[resource]))
     return functions
+
+
+def _account(stack: Stack, functions: list[DeclaredFunction]) -> dict[str, float]:
+    """What is neither unreserved nor set aside by these functions is held by others in the account."""
+    account = dict(stack.account)
+    set_aside = account.get("concurrency", 0) - account.pop("unreserved", math.inf)
+    by_others = set_aside - sum(function.set_aside() for function in functions)
+    return account | ({"reserved_by_others": by_others} if by_others > 0 else {})
 
 
 def _by_name(functions: list[DeclaredFunction]) -> dict[str, DeclaredFunction]:

@@ -141,6 +141,12 @@ class DeclaredFunction:
                 return f"{self.name}.sources.{source}.{key}" if index or self.first_source else f"{self.name}.{key}"
         return None
 
+    def set_aside(self) -> int:
+        """The concurrency that it is known to take out of the account's pool, without any that is scaled."""
+        provisioned = sum(one.amount.value for one in self.provisions if isinstance(one.amount.value, int))
+        count = provisioned if (reserved := self.own["reserved"].value) is None else reserved
+        return count if isinstance(count, int) else 0
+
     def sure_triggers(self) -> list[DeclaredTrigger]:
         """Those that exist whenever the function does."""
         return [trigger for trigger in self.triggers if trigger.doubt in (None, self.resource.doubt)]
@@ -235,6 +241,10 @@ class Template:
     @property
     def account_concurrency(self) -> int | None:
         return int(self.account["concurrency"]) if "concurrency" in self.account else None
+
+    @property
+    def reserved_by_others(self) -> int:
+        return int(self.account.get("reserved_by_others", 0))
 
     @property
     def not_simulated(self) -> list[Omission]:

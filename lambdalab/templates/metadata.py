@@ -44,6 +44,7 @@ def read_collected(template: Block, into: Stack) -> None:
     throttle = section(collected, "GatewayThrottle")
     quotas = {
         "concurrency": as_number(collected.get("AccountConcurrency")),
+        "unreserved": as_number(collected.get("UnreservedConcurrency")),
         "gateway_rate_per_s": as_number(throttle.get("RateLimit")),
         "gateway_burst": as_number(throttle.get("BurstLimit")),
     }

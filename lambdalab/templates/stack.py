@@ -58,7 +58,7 @@ class Stack:
     parameters: list[str] = field(default_factory=list)
     shared_files: set[str] = field(default_factory=set)  # they hold variables or locals, which any resource may use
     region: str | None = None
-    account: dict[str, float] = field(default_factory=dict)  # its quotas, under the scenario's keys
+    account: dict[str, float] = field(default_factory=dict)  # its quotas, under the scenario's keys, and `unreserved`
     _default_buses: dict[str, Resource] = field(default_factory=dict)
 
     @cached_property

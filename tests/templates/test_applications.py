@@ -275,6 +275,18 @@ def test_what_collect_read_of_the_account_and_was_denied():
     assert (scenario.region, [limit.name for limit in scenario.unread]) == ("eu-south-1", ["Worker"])
 
 
+def test_what_other_applications_reserve_is_not_there_for_this_one():
+    top = "Metadata: {lambdalab: {AccountConcurrency: 1000, UnreservedConcurrency: 150}}"
+    saved(Path(), sam(worker("ReservedConcurrentExecutions: 50") + "Api: {Type: AWS::Serverless::Function}", top))
+    load = "template = 'template.yaml'\nfunctions.Api = {duration_s = 2, traffic = {kind = 'burst', size = 400}}"
+    with pytest.warns(ll.SetupWarning):
+        scenario = ll.load_scenario(saved(Path(), load, "app.toml"))
+    assert (scenario.account.reserved_by_others, scenario.unreserved()) == (800, 150)
+    assert ll.simulate(scenario).summary().loc["Api", "throttles"] == 400 - 150
+    with pytest.raises(ll.InputError, match=r"raise account\.concurrency to 1001"):
+        scenario.replace({"Worker.reserved": 101})
+
+
 def test_findings_are_accepted_beside_a_resource():
     metadata = "Type: AWS::SQS::Queue\n      Metadata: {lambdalab: {accept: {a_rule: It is idempotent}}}"
     template = read_template(saved(Path(), sam(worker().replace("Type: AWS::SQS::Queue", metadata))))

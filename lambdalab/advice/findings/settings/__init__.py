@@ -130,7 +130,7 @@ def _of_workflows(template: Template, scenario: Scenario | None) -> Iterator[Fin
     limit = stated or limits.ACCOUNT_CONCURRENCY
     is_known = bool(template.account_concurrency) or limit != limits.ACCOUNT_CONCURRENCY
     for name, declared in template.workflows.items():
-        unreserved = limit - sum(held.get(declared.resource.environment, {}).values())
+        unreserved = limit - template.reserved_by_others - sum(held.get(declared.resource.environment, {}).values())
         pool = states.SharedPool(max(unreserved, min(limit, limits.UNRESERVED_FLOOR)), is_known)
         simulated = scenario.workflows.get(name) if scenario else None
         workflow = simulated or Workflow(definition=declared.definition, type=declared.type)

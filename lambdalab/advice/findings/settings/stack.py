@@ -17,9 +17,7 @@ def reservations(template: Template) -> dict[str, dict[str, int]]:
     """What each function that surely exists sets aside, for each account that the template deploys to."""
     held: dict[str, dict[str, int]] = defaultdict(dict)
     for name, function in template.functions.items():
-        provisioned = sum(one.amount.value for one in function.provisions if isinstance(one.amount.value, int))
-        count = provisioned if (reserved := function.own["reserved"].value) is None else reserved
-        if count and isinstance(count, int) and not function.resource.doubt:
+        if (count := function.set_aside()) and not function.resource.doubt:
             held[function.resource.environment][name] = count
     return held
 

@@ -1,15 +1,17 @@
-"""`lambdalab check` in a new process: 50 functions, and what must be refused quickly."""
+"""`lambdalab check` in a new process with an empty compile cache: 50 functions, and what must be refused quickly."""
 
+import os
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks.commands import LAMBDALAB
 from benchmarks.figures import Figure, median_of
 
-# Every function has a fault, and a trial of its own.
+# Every function has a fault.
 _SAM = """
   Worker{n}:
     Type: AWS::Serverless::Function
@@ -47,8 +49,8 @@ def measure(scale: float) -> Iterator[Figure]:
         return "".join(text.format(n=n, next=(n + 1) % count, timeout_s=10 + n % 800) for n in range(count))
 
     jobs = [
-        (f"`check`, {count} faulty functions in SAM", "t.yaml", f"Resources:{repeated(_SAM)}", 1, 5),
-        (f"`check`, {count} faulty functions in Terraform", "t.tf", repeated(_TERRAFORM), 1, 5),
+        (f"`check`, {count} faulty functions in SAM", "t.yaml", f"Resources:{repeated(_SAM)}", 1, 3),
+        (f"`check`, {count} faulty functions in Terraform", "t.tf", repeated(_TERRAFORM), 1, 3),
         ("`check` refuses a YAML bomb", "bomb.yaml", _BOMB, 2, 2),
         ("`check` refuses 100 MB", "large.yaml", "# filler\n" * 11_000_000, 2, 2),
     ]
@@ -56,7 +58,10 @@ def measure(scale: float) -> Iterator[Figure]:
         for job, name, text, status, most_s in jobs:
             (path := Path(folder, name)).write_text(text)
             command = [LAMBDALAB, "check", str(path)]
-            wall_s, done = median_of(3, lambda: subprocess.run(command, capture_output=True), time.perf_counter)  # noqa: B023
+            run = partial(subprocess.run, command, capture_output=True, env=os.environ | {"NUMBA_CACHE_DIR": folder})
+            wall_s, done = median_of(3, run, time.perf_counter)
+            if any(Path(folder).rglob("*.nbc")):
+                raise RuntimeError("the check compiled the simulator")
             if done.returncode != status or (status == 1 and done.stdout.count(f"{name}:".encode()) <= count):
                 raise RuntimeError(done.stderr.decode() or "a fault was missed")
             yield Figure(job, wall_s, " s", most=most_s)

@@ -137,14 +137,20 @@ def test_what_is_healthy_or_unknown_is_quiet(resources):
     assert acted_on(ll.check(written(resources))) == []
 
 
-def test_a_trial_gives_what_its_terms_give():
+def test_the_dead_letters_of_a_burst_are_those_of_a_simulation():
     (finding,) = faults(ll.check(written(worker(RESERVED(5), queue=redrive(2)))).findings)
-    assert "1,000 messages at once, and calls of 15 s" in finding.evidence
+    assert "If 1,000 messages come at once and each call takes 15 s, roughly 800 become" in finding.evidence
     queue = ll.SQS(visibility_timeout_s=180, max_receive_count=2)
     same = ll.Function(duration_s=15, timeout_s=30, reserved=5, trigger=queue, traffic=ll.Burst(size=1000))
-    dead = ll.simulate(ll.Scenario(functions={"f": same}), seed=0).totals()["f"]["dead_letters"]
-    assert dead > 100
-    assert f"{dead:,} became dead letters (with the fix, 0)" in finding.evidence
+    scenario = ll.Scenario(functions={"Worker": same})
+    before, after = (ll.simulate(one).totals()["Worker"] for one in (scenario, scenario.replace(finding.set)))
+    assert (before["dead_letters"], after["throttles"]) == (pytest.approx(800, rel=0.1), 0)
+
+
+def test_a_bare_template_is_checked_without_the_simulator():
+    code = "import sys, lambdalab as ll; print(len(ll.check(sys.argv[1]).findings) > 0, 'numba' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code, ll.example("template.yaml")], capture_output=True, check=True)
+    assert done.stdout.split() == [b"True", b"False"]
 
 
 def test_the_cost_of_unreached_provisioning():

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-from lambdalab.advice.findings.settings import small_trials
+from lambdalab.advice.findings.settings.estimates import batches_throttled_for_good, shard_stall_s
 from lambdalab.advice.findings.settings.known import QUEUES, Known, fault
 from lambdalab.advice.findings.template_words import located
 from lambdalab.advice.remedies import visibility_for
@@ -15,6 +14,7 @@ from lambdalab.support.formats import counted, seconds
 from lambdalab.templates.description import DeclaredFunction
 
 STREAM_RETRIES, MANY_RETRIES = 3, 1_000
+SMALL_BURST, LARGE_BURST = 100, 1_000  # batches
 _RECEIVES = "trigger.max_receive_count"
 
 
@@ -37,7 +37,7 @@ def visibility(name: str, known: Known) -> Iterator[Finding]:
         finding.figures.update(
             visibility_timeout_s=visibility_s, timeout_s=timeout_s, severity=timeout_s - visibility_s
         )
-        yield small_trials.slow_handler(finding, known)
+        yield finding
     elif visibility_s < window_s:
         evidence = (
             f"The batch window, {seconds(window_s)}, is longer than the visibility timeout, {seconds(visibility_s)}."
@@ -67,7 +67,7 @@ def _pollers_within(reserved: int) -> Known:
 def above_reserved(name: str, known: Known) -> Iterator[Finding]:
     reserved, most = known.get("reserved"), known.get(key := "trigger.maximum_concurrency")
     if reserved and most and most > reserved:
-        finding = fault(
+        yield fault(
             name,
             key,
             "maximum_above_reserved",
@@ -80,31 +80,38 @@ def above_reserved(name: str, known: Known) -> Iterator[Finding]:
             fix=_pollers_within(reserved),
             severity=most / reserved,
         )
-        yield small_trials.backlog(finding, known) or finding
 
 
 def throttled_to_dead_letters(name: str, known: Known) -> Iterator[Finding]:
-    reserved, receives = known.get("reserved"), known.get("trigger.max_receive_count")
-    if not reserved or not receives or known.get("trigger.maximum_concurrency", "unknown") is not None:
+    """A problem if a small burst is enough, and a warning if it takes a large one."""
+    keys = "reserved", _RECEIVES, "timeout_s", "trigger.visibility_timeout_s", "trigger.batch_size"
+    if not all(map(known.get, keys)) or known.get("trigger.maximum_concurrency", "unknown") is not None:
         return
-    finding = fault(
+    reserved, receives, timeout_s, visibility_s, batch_size = (known[key] for key in keys)
+    duration_s = min(timeout_s, visibility_s) / 2
+    for batches in (SMALL_BURST, LARGE_BURST):
+        if (dead := batches_throttled_for_good(batches, duration_s, reserved, receives, visibility_s)) >= 1:
+            break
+    else:
+        return
+    is_standard = known.get("trigger.fifo") is False  # how many batches a FIFO queue gives out depends on its groups
+    is_sure = batches == SMALL_BURST and is_standard  # only then is the estimate close enough to give
+    how_many = f"roughly {float(f'{dead * batch_size:.1g}'):,.0f}" if is_sure else "some can"
+    yield fault(
         name,
         "reserved",
         "throttled_to_dead_letters",
-        "problem",
+        "problem" if is_sure else "warning",
         "The reservation throttles good messages into the dead-letter queue",
         f"The pollers do not know of the reservation of {reserved:,}. A throttled receive counts as an attempt, and a "
-        f"message gets {counted(receives, 'attempt')}.",
+        f"message gets {counted(receives, 'attempt')}. If {batches * batch_size:,} messages come at once"
+        f"{'' if is_standard else ' in many groups'} and each call takes {seconds(duration_s)}, {how_many} "
+        "become dead letters though no call fails.",
         "That limits the pollers themselves, so nothing is throttled.",
         QUEUES,
         fix=_pollers_within(reserved),
         severity=1 / (reserved * receives),
     )
-    for heavy in (False, True):
-        if (tried := small_trials.backlog(finding, known, heavy)) and tried.before["dead_letters"]:
-            # How many batches of a FIFO queue can run at once depends on its message groups.
-            yield replace(tried, level="warning") if heavy or known["trigger.fifo"] else tried
-            return
 
 
 def shared_reservation(function: DeclaredFunction) -> Iterator[Finding]:
@@ -188,18 +195,19 @@ def endless_retries(name: str, known: Known) -> Iterator[Finding]:
     fix: dict[str, Any] = {"trigger.max_retries": STREAM_RETRIES}
     fix |= {"trigger.bisect": True} if known.get("trigger.bisect") is False else {}
     fix |= {"trigger.on_failure": "destination"} if known.get("trigger.on_failure") == "drop" else {}
-    finding = fault(
+    kept_s = known.get("trigger.retention_s")
+    how_long = f" That takes about {seconds(shard_stall_s(retries, kept_s))}." if kept_s else ""
+    yield fault(
         name,
         "trigger.max_retries",
         "endless_retries",
         "warning" if retries else "problem",
         f"One bad record stops its shard {'for hours' if retries else 'until the record expires'}",
         f"Lambda retries a failing batch {f'{retries:,} times' if retries else 'for as long as the stream keeps it'}, "
-        "and no record passes it meanwhile.",
+        f"and no record passes it meanwhile.{how_long}",
         "Then a bad record is set aside, and the rest go on."
         + " The function's role must be allowed to send to that queue." * ("trigger.on_failure" in fix),
         QUEUES,
         fix=fix,
         severity=retries or 0,
     )
-    yield small_trials.bad_record(finding, known)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from lambdalab.advice.experiment import quietly
-from lambdalab.advice.findings.settings import small_trials
 from lambdalab.advice.findings.settings.known import QUEUES, Known, fault, known_of_trigger
 from lambdalab.aws import limits
 from lambdalab.model.base import FieldError
 from lambdalab.model.function import Function
+from lambdalab.model.traffic import Poisson
 from lambdalab.model.triggers import SQS, Async, Stream, Sync
 from lambdalab.support.finding import Finding
 from lambdalab.support.formats import number
@@ -67,11 +67,23 @@ def refused(name: str, known: Known, exempt_keys: set[str]) -> Iterator[Finding]
         del values[key]
 
 
+def _arguments(known: Known) -> dict[str, Any]:
+    """Known settings, by dotted path, as the arguments of a `Function`."""
+    table = {key: value for key, value in known.items() if "." not in key and key != "snapstart"}
+    table |= {"snapstart": {"restore_s": 0}} if known.get("snapstart") else {}
+    trigger = {key.removeprefix("trigger."): value for key, value in known.items() if key.startswith("trigger.")}
+    trigger |= {"fifo_groups": 1} if trigger.pop("fifo", False) else {}
+    trigger.pop("enabled", None)
+    if not trigger.get("gateway"):
+        trigger.pop("gateway_timeout_s", None)
+    return table | ({"trigger": trigger} if "kind" in trigger else {})
+
+
 def _first_error(values: Known) -> tuple[str, str] | None:
     """The key that the model refuses first, and its reason."""
     try:
         with quietly():
-            Function(**small_trials.function_table(values, groups=1), duration_s=0, traffic=small_trials.NONE)
+            Function(**_arguments(values), duration_s=0, traffic=Poisson(rate_per_s=0))
     except FieldError as error:
         key, _, reason = str(error).partition(": ")
         return key, reason

@@ -1,4 +1,5 @@
 import gzip
+import json
 import os
 import subprocess
 import sys
@@ -13,8 +14,15 @@ from lambdalab.examples import EXAMPLES
 from scripts import make_example_log as recipe
 
 
-def copy_out(*arguments):
-    return CliRunner().invoke(app, ["examples", *map(str, arguments)], catch_exceptions=False).stdout
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+@pytest.fixture
+def copy_out(monkeypatch):
+    """`lambdalab examples`, without the time that the store takes."""
+    monkeypatch.setattr(sys.modules["lambdalab.cli.examples"], "collect_store", lambda folder: folder)
+    return lambda *arguments: run("examples", *arguments)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +42,7 @@ def test_an_unknown_name_lists_the_choices(name):
         ll.example(name)
 
 
-def test_copies_go_to_the_current_folder_by_default(tmp_path, monkeypatch):
+def test_copies_go_to_the_current_folder_by_default(copy_out, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "simulated" in copy_out()
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {
@@ -43,7 +51,7 @@ def test_copies_go_to_the_current_folder_by_default(tmp_path, monkeypatch):
     assert copy_out().count("Already there") == len(EXAMPLES)
 
 
-def test_copies_from_a_read_only_install_can_be_edited(tmp_path, monkeypatch):
+def test_copies_from_a_read_only_install_can_be_edited(copy_out, tmp_path, monkeypatch):
     original = tmp_path / "original"
     original.write_text("text")
     original.chmod(0o444)
@@ -53,7 +61,7 @@ def test_copies_from_a_read_only_install_can_be_edited(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["file", "folder", "dangling link"])
-def test_nothing_is_overwritten(tmp_path, kind):
+def test_nothing_is_overwritten(copy_out, tmp_path, kind):
     mine = tmp_path / "api.toml"
     if kind == "file":
         mine.write_text("mine")
@@ -66,7 +74,7 @@ def test_nothing_is_overwritten(tmp_path, kind):
     assert kind != "file" or mine.read_text() == "mine"
 
 
-def test_a_file_in_place_of_the_folder_is_named(tmp_path):
+def test_a_file_in_place_of_the_folder_is_named(copy_out, tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(ll.InputError, match=r"taken.*name another folder"):
         copy_out(tmp_path / "taken")
@@ -121,3 +129,27 @@ def test_the_report_says_that_the_log_is_simulated_and_blames_no_version_for_cha
     report = ll.diagnose(ll.example("orders.log.gz")).text(verbose=True)
     assert "orders.log.gz is simulated" in report
     assert "the worst" not in report  # its two versions have one error rate
+
+
+def test_the_store_goes_from_its_folder_to_a_patch_of_its_source(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "Wrote store," in run("examples")
+    assert "Left alone: store exists" in run("examples")
+    (incident,) = json.loads(run("report", "store", "--json"))["incidents"]
+    assert (incident["start_utc"][11:16], incident["end_utc"][11:16]) == ("14:05", "14:40")
+    assert (incident["function"], incident["limit"]) == ("Payment", "account.concurrency")
+
+    fitted = ll.explain_fit("store")
+    assert not any("START but no report" in note for note in fitted.notes)  # no two logs share a request id
+    fitted.save("app.toml")
+    scenario, truth = ll.load_scenario("app.toml"), ll.load_scenario("store-truth.toml")
+    assert (len(scenario.changes), scenario.ordinary().changes) == (1, ())
+    assert scenario.functions["CreateOrder"].steps == truth.functions["CreateOrder"].steps
+    assert scenario.functions["Catalog"].cpu_share == pytest.approx(truth.functions["Catalog"].cpu_share, abs=0.01)
+
+    advice = json.loads(run("recommend", "app.toml", "--json", "--patch", "plan.patch", "--template", "store.yaml"))
+    assert advice["met"]  # on an ordinary day
+    subprocess.run(["git", "apply", "plan.patch"], check=True)
+    patched, planned = ll.load_scenario("store-truth.toml"), truth.replace(advice["set"])
+    assert patched.functions == planned.functions != truth.functions
+    assert patched.dependencies == planned.dependencies != truth.dependencies

@@ -24,12 +24,15 @@ def judge_of(
 
 
 def at_traffic(scenario: Scenario, traffic: float) -> Scenario:
-    """The scenario that a command is asked about: `traffic` times the one that it is given."""
+    """The scenario that a command is asked about: `traffic` times the one that it is given.
+
+    An incident happened at the traffic of its day, so a question about other traffic leaves it out.
+    """
     if not isinstance(scenario, Scenario):
         raise InputError(f"scenario: must be a Scenario, not {type(scenario).__name__}; use load_scenario or fit")
     checks.require(lambda value: 0 < value < float("inf"), "a multiple above 0, such as 10", traffic=traffic)
     with quietly():
-        return scenario if traffic == 1 else scenario.scaled(traffic)
+        return scenario if traffic == 1 else scenario.ordinary().scaled(traffic)
 
 
 class Assessment:

@@ -197,7 +197,7 @@ def headroom(
     """
     from lambdalab.support.progress import progress
 
-    scenario = at_traffic(scenario, traffic)
+    scenario = at_traffic(scenario, traffic).ordinary()
     checks.require(lambda value: 0 <= value < 1, "from 0 to below 1 (write 1% as 0.01)", failed_share=failed_share)
     if p99_s is not None:
         checks.positive(p99_s=p99_s)

@@ -8,7 +8,16 @@ from typing import Annotated
 
 import typer
 
-from lambdalab.cli.options import Force, Parameters, PatchFile, PricesFile, Traffic, Verbose, parameter_values
+from lambdalab.cli.options import (
+    Force,
+    Parameters,
+    PatchedTemplate,
+    PatchFile,
+    PricesFile,
+    Traffic,
+    Verbose,
+    parameter_values,
+)
 from lambdalab.io.output import PATCH_MARK, SARIF_MARK, check_output, write_output
 from lambdalab.support.errors import InputError
 
@@ -43,6 +52,7 @@ def check(
     verbose: Verbose = False,
     sarif: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the findings as SARIF.")] = None,
     patch: PatchFile = None,
+    template: PatchedTemplate = None,
     force: Force = False,
     traffic: Traffic = 1,
     parameter: Parameters = None,
@@ -62,8 +72,8 @@ def check(
     old = base[0] if base and len(base) == 1 else base or None
     check_output(sarif, [*input_files(*files, *base or ()), prices, accept], force, SARIF_MARK)
     if patch:
-        check_output(patch, [*input_files(*files, *base or ()), prices], force, PATCH_MARK)
-        templates_of(sources[0])
+        check_output(patch, [*input_files(*files, *base or (), *template or ()), prices], force, PATCH_MARK)
+        templates_of(template or sources[0])
     price_list = ll.load_prices(prices) if prices else None
     failed = False
     for source in sources:
@@ -82,7 +92,7 @@ def check(
         print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found.text(verbose))
         if patch:
             check_output(patch, found.files, force, PATCH_MARK)
-            made = ll.patch(source, found.set, parameters=parameter_values(parameter))
+            made = ll.patch(template or source, found.set, parameters=parameter_values(parameter))
             print(made.save(patch, force=force), file=sys.stderr)
         failed |= found.fails(fail_on.value)
     raise typer.Exit(int(failed))

@@ -1,11 +1,12 @@
 """`lambdalab examples`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lambdalab.examples import EXAMPLES, example
+from lambdalab.examples import EXAMPLES, STORE_FOLDER, collect_store, example
 from lambdalab.examples import chapter as notebook_of
 from lambdalab.support.errors import InputError
 
@@ -14,7 +15,7 @@ def examples(
     folder: Annotated[Path, typer.Argument(help="Where to put them. It is made if it is missing.")] = Path(),
     chapter: Annotated[str | None, typer.Option(metavar="NAME", help="Copy this chapter's notebook instead.")] = None,
 ) -> None:
-    """Copy out two scenarios, a template and a simulated log to try. Overwrites nothing."""
+    """Write out scenarios, templates, a simulated log and a simulated stack to try. Overwrites nothing."""
     files = {name: (example(name), about) for name, about in EXAMPLES.items()}
     if chapter is not None:
         files = {f"{chapter}.ipynb": (notebook_of(chapter), "a chapter to open and run in Jupyter")}
@@ -22,6 +23,8 @@ def examples(
         folder.mkdir(parents=True, exist_ok=True)
         for name, (file, about) in files.items():
             print(_copy(file.read_bytes(), folder / name, about))
+        if chapter is None:
+            print(_store(folder / STORE_FOLDER))
     except OSError as error:
         raise InputError(f"cannot put the examples in {folder} ({error.strerror}); name another folder") from None
 
@@ -35,3 +38,9 @@ def _copy(content: bytes, target: Path, about: str) -> str:
             return f"Already there: {target}, {about}"
         return f"Left alone: {target} exists and differs from the example; name another folder to get a copy"
     return f"Wrote {target}, {about}"
+
+
+def _store(target: Path) -> str:
+    if os.path.lexists(target):
+        return f"Left alone: {target} exists; name another folder to get a new copy"
+    return f"Wrote {collect_store(target)}, a simulated day of a whole stack as collect writes it, for report and fit"

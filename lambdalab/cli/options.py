@@ -52,6 +52,14 @@ PatchFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also write the plan as a diff of the template, for git apply.")
 ]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Also print the figures and the assumptions.")]
+PatchedTemplate = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--template",
+        metavar="SOURCE",
+        help="The source that --patch changes, if the scenario rests on a collected stack.",
+    ),
+]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 
 
@@ -95,7 +103,7 @@ def read_scenario(file: Path, traffic: float = 1) -> "Scenario":
             "a template, first run: lambdalab import TEMPLATE" if template else "a log, first run: lambdalab fit LOG"
         )
         raise InputError(f"{error}. If it is {first} -o scenario.toml") from None
-    return scenario if traffic == 1 else scenario.scaled(traffic)
+    return scenario if traffic == 1 else scenario.ordinary().scaled(traffic)
 
 
 def parameter_values(options: list[str] | None) -> dict[str, str]:

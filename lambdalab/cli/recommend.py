@@ -8,6 +8,7 @@ import typer
 
 from lambdalab.cli.options import (
     Force,
+    PatchedTemplate,
     PatchFile,
     PricesFile,
     Scheduler,
@@ -63,6 +64,7 @@ def recommend(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the recommended scenario here.")
     ] = None,
     patch: PatchFile = None,
+    template: PatchedTemplate = None,
     force: Force = False,
     p95: Annotated[str | None, typer.Option(hidden=True, is_eager=True, callback=_refuse_p95)] = None,
 ) -> None:
@@ -77,8 +79,8 @@ def recommend(
     scenario = read_scenario(file)
     check_output(output, [*input_files(file), prices], force)
     if patch:
-        check_output(patch, [*input_files(file), prices], force, PATCH_MARK)
-        templates_of(file)  # before the search, which is slow
+        check_output(patch, [*input_files(file, *template or ()), prices], force, PATCH_MARK)
+        templates_of(template or file)  # before the search, which is slow
     with cluster(scheduler):
         advice = ll.recommend(
             scenario,
@@ -97,7 +99,7 @@ def recommend(
         ll.save_scenario(advice.scenario, output, force=force)
         print(f"Wrote {output}.", file=sys.stderr)
     if patch:
-        print(ll.patch(file, advice.set).save(patch, force=force), file=sys.stderr)
+        print(ll.patch(template or file, advice.set).save(patch, force=force), file=sys.stderr)
     if output and advice.scenario is None:
         print(f"No setting meets the targets, so {output} was not written.", file=sys.stderr)
         raise typer.Exit(1)

@@ -15,8 +15,8 @@ from lambdalab.collect import logs, metrics
 from lambdalab.collect.client import Aws, CallFailed
 from lambdalab.collect.folder import LOGS_FOLDER, METRICS_FILE, TEMPLATE_FILE, OutputFolder
 from lambdalab.collect.inventory import FUNCTION, Inventory, unread
-from lambdalab.collect.metrics import Series
 from lambdalab.collect.period import DAY_S, TimeRange, choose_period, iso_time
+from lambdalab.collect.series import Series
 from lambdalab.collect.template import FunctionChoice, read_application
 from lambdalab.support.errors import InputError
 from lambdalab.support.progress import progress

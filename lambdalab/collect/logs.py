@@ -4,18 +4,14 @@ import heapq
 import re
 import time
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lambdalab.collect.client import Aws, CallFailed, Denied, NotFound
-from lambdalab.collect.metrics import Series
 from lambdalab.collect.period import DAY_S, TimeRange, iso_time
 from lambdalab.collect.platform_lines import FILTER_PATTERN, platform_line
+from lambdalab.collect.sampling import MOST_INVOCATIONS, most_in_each, sample_line, sample_parts
+from lambdalab.collect.series import Series
 
-MOST_INVOCATIONS = 24_000  # enough to place a 99th percentile within a few percent
-WINDOWS = 24  # of a sample. Over a week of even traffic, each then starts at another hour of the day
 _LINES_PER_INVOCATION = 2  # START and REPORT
 # Logs are free to read, but sending them out of AWS is not: $0.09 a GB, and up to 500 bytes a line.
 MOST_USD = MOST_INVOCATIONS * _LINES_PER_INVOCATION * 500 * 0.09e-9
@@ -38,9 +34,10 @@ def fetch_log(aws: Aws, function: dict[str, Any], period: TimeRange, invocations
         raise CallFailed("at the system log level WARN, Lambda does not log successful invocations")
     group = logging.get("LogGroup", f"/aws/lambda/{name}")
     since_ms, until_ms = 1000 * period.since_s, 1000 * period.until_s
-    parts = _parts(max(since_ms, _kept_since_ms(aws, group)), until_ms, invocations)
-    # A log that its metrics show to be small is read whole, with room to spare.
-    most_lines = _LINES_PER_INVOCATION * (2 * MOST_INVOCATIONS if len(parts) == 1 else MOST_INVOCATIONS // WINDOWS)
+    if (kept_ms := max(since_ms, _kept_since_ms(aws, group))) >= until_ms:
+        raise CallFailed("the log group's retention has deleted the whole period")
+    parts = sample_parts(kept_ms, until_ms, invocations)
+    most_lines = _LINES_PER_INVOCATION * most_in_each(parts)
     lines: list[str] = []
     windows: list[list[int]] = []
     failure = None
@@ -58,7 +55,7 @@ def fetch_log(aws: Aws, function: dict[str, Any], period: TimeRange, invocations
         else:
             windows.append([start_ms, end_ms])
     if lines and windows != [[since_ms, until_ms]]:
-        lines.insert(0, " ".join(["SAMPLE", name, *("/".join(map(iso_time, window)) for window in windows)]) + "\n")
+        lines.insert(0, sample_line(name, windows))
     if not lines and invocations and not failure:
         failure = CallFailed(f"{group} holds none of its invocations")
     return FetchedLog("".join(lines), failure)
@@ -74,28 +71,6 @@ def _kept_since_ms(aws: Aws, group: str) -> int:
     if live.get("logGroupClass", "STANDARD") != "STANDARD":
         raise CallFailed("only a log group of the class Standard can be filtered")
     return round(1000 * (time.time() - live["retentionInDays"] * DAY_S)) if "retentionInDays" in live else 0
-
-
-def _parts(since_ms: int, until_ms: int, invocations: Series | None) -> list[tuple[int, int]]:
-    """Parts of the period that hold equally many invocations, or that are equally long if the counts are unknown.
-
-    A window at the start of each then favours no time of day, and misses no job that runs for a few minutes a week.
-    """
-    if since_ms >= until_ms:
-        raise CallFailed("the log group's retention has deleted the whole period")
-    bounds = np.linspace(since_ms, until_ms, WINDOWS + 1)
-    if invocations:
-        starts_ms, counts = 1000 * np.array(invocations["Timestamps"]), np.array(invocations["Values"])
-        kept = (starts_ms >= since_ms) & (counts > 0)
-        starts_ms, counts = starts_ms[kept], counts[kept]
-        if counts.sum() <= MOST_INVOCATIONS:
-            return [(since_ms, until_ms)]
-        totals = np.cumsum(counts)
-        places = totals[-1] * np.arange(1, WINDOWS) / WINDOWS
-        points = np.searchsorted(totals, places)
-        shares = 1 - (totals[points] - places) / counts[points]  # of the point's own invocations, those before
-        bounds[1:-1] = starts_ms[points] + shares * 1000 * invocations["Period"]
-    return list(pairwise(sorted(set(map(round, bounds)))))
 
 
 def _events(aws: Aws, name: str, group: str, start_ms: int, end_ms: int, most: int) -> Iterator[dict[str, Any]]:

@@ -1,85 +1,24 @@
 """The CloudWatch metrics of each resource, as `aws cloudwatch get-metric-data` gives them."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 from lambdalab.collect.client import Aws
-from lambdalab.collect.inventory import (
-    API,
-    FUNCTION,
-    QUEUE,
-    RULE,
-    STREAM,
-    TABLE,
-    TOPIC,
-    WORKFLOW,
-    Inventory,
-    ResourceKey,
-)
+from lambdalab.collect.inventory import FUNCTION, Inventory, ResourceKey
 from lambdalab.collect.period import TimeRange
+from lambdalab.collect.series import Series, account_series, resource_series
 
 USD_PER_METRIC = 0.01 / 1_000  # https://aws.amazon.com/cloudwatch/pricing/
 _POINTS_PER_PAGE = 100_800
-_COUNTS = ("Invocations", "Errors", "Throttles", "AsyncEventsReceived", "AsyncEventsDropped", "DeadLetterErrors")
-_TABLE_COUNTS = ("ConsumedReadCapacityUnits", "ConsumedWriteCapacityUnits", "ReadThrottleEvents", "WriteThrottleEvents")
-# For each type: its namespace, and the metrics to read with each statistic.
-_METRICS: dict[str, tuple[str, dict[str, tuple[str, ...]]]] = {
-    FUNCTION: (
-        "AWS/Lambda",
-        {
-            "Sum": (*_COUNTS, "DestinationDeliveryFailures", "RecursiveInvocationsDropped"),
-            "Average": ("Duration",),
-            "Maximum": ("Duration", "ConcurrentExecutions", "AsyncEventAge", "IteratorAge"),
-        },
-    ),
-    QUEUE: (
-        "AWS/SQS",
-        {
-            "Sum": ("NumberOfMessagesSent",),
-            "Maximum": ("ApproximateAgeOfOldestMessage", "ApproximateNumberOfMessagesVisible"),
-        },
-    ),
-    STREAM: ("AWS/Kinesis", {"Sum": ("IncomingRecords",)}),
-    TABLE: ("AWS/DynamoDB", {"Sum": _TABLE_COUNTS, "SampleCount": ("ConsumedWriteCapacityUnits",)}),
-    WORKFLOW: ("AWS/States", {"Sum": ("ExecutionsStarted", "ExecutionsFailed")}),
-    TOPIC: ("AWS/SNS", {"Sum": ("NumberOfMessagesPublished",)}),
-    RULE: ("AWS/Events", {"Sum": ("TriggeredRules",)}),
-    API: ("AWS/ApiGateway", {"Sum": ("Count",)}),
-}
-_PROVISIONED = {
-    "Sum": ("ProvisionedConcurrencyInvocations", "ProvisionedConcurrencySpilloverInvocations"),
-    "Maximum": ("ProvisionedConcurrentExecutions", "ProvisionedConcurrencyUtilization"),
-}
-Series = dict[str, Any]  # one metric with one statistic: at first what to ask for, and then its points too
 
 
 def wanted_series(inventory: Inventory) -> list[list[Series]]:
     """What to ask for, in one list for each resource. The first is the concurrency of the whole Region."""
-    groups = [_series("Account", "Resource:Account", "AWS/Lambda", {"Maximum": ("ConcurrentExecutions",)}, {})]
+    groups = [account_series()]
     for key, dimensions in inventory.dimensions.items():
-        resource = inventory.id_of(key)
-        label = f"FunctionName:{key.name}" if key.type == FUNCTION else f"Resource:{resource}"
-        group = _series(resource, label, *_METRICS[key.type], dimensions)
-        if key.type == FUNCTION:
-            cpu_time = {"Average": ("cpu_total_time",)}
-            group += _series(resource, label, "LambdaInsights", cpu_time, {"function_name": key.name})
-            if len(aliases := _provisioned_aliases(inventory, key)) == 1:  # those of several cannot be added up
-                dimensions = dimensions | {"Resource": f"{key.name}:{aliases[0]}"}
-                group += _series(resource, label, "AWS/Lambda", _PROVISIONED, dimensions)
-        groups.append(group)
+        aliases = _provisioned_aliases(inventory, key) if key.type == FUNCTION else []
+        alias = aliases[0] if len(aliases) == 1 else None  # the series of several cannot be added up
+        groups.append(resource_series(key.type, key.name, inventory.id_of(key), dimensions, alias))
     return groups
-
-
-def _series(
-    resource: str, label: str, namespace: str, metrics: Mapping[str, tuple[str, ...]], dimensions: dict[str, str]
-) -> list[Series]:
-    shared = {"Resource": resource, "Namespace": namespace, "Dimensions": dimensions}
-    return [
-        {"Label": f"{label} {name} {statistic}", "MetricName": name, "Stat": statistic, **shared}
-        for statistic, names in metrics.items()
-        for name in names
-    ]
 
 
 def _provisioned_aliases(inventory: Inventory, function: ResourceKey) -> list[str]:

@@ -1,5 +1,6 @@
 """The example files that the package carries."""
 
+import os
 from pathlib import Path
 
 from lambdalab.support.errors import InputError, unknown
@@ -9,7 +10,10 @@ EXAMPLES = {
     "shop.toml": "a made-up application, for headroom",
     "orders.log.gz": "a simulated day's log, for report and fit",
     "template.yaml": "a made-up SAM template with one fault, for check and import",
+    "store.yaml": "the SAM source of a made-up store, for --patch",
+    "store-truth.toml": "the scenario that the folder store is simulated from",
 }
+STORE_FOLDER = "store"
 
 
 def example(name: str) -> Path:
@@ -19,8 +23,9 @@ def example(name: str) -> Path:
     ----------
     name
         ``"api.toml"``, a scenario with one function, `api`; ``"shop.toml"``, an API that feeds a queue whose worker
-        uses a database; ``"template.yaml"``, a SAM template; or ``"orders.log.gz"``, a day's log of one function,
-        `orders`. The log is simulated: none of it comes from AWS.
+        uses a database; ``"template.yaml"``, a SAM template; ``"orders.log.gz"``, a simulated day's log of one
+        function, `orders`; or ``"store.yaml"`` and ``"store-truth.toml"``, the source and the true scenario of the
+        stack that `collect_store` writes.
 
     Examples
     --------
@@ -31,6 +36,20 @@ def example(name: str) -> Path:
     if name not in EXAMPLES:
         raise InputError(f"there is no example called {name!r}; choose {' or '.join(EXAMPLES)}")
     return Path(__file__).with_name(name)
+
+
+def collect_store(folder: str | os.PathLike[str]) -> Path:
+    """Simulate a day of the example store, and write it to `folder` as ``lambdalab collect`` would. Returns the folder.
+
+    From 14:05 to 14:40 UTC its payment provider is slow. Its three busy functions have Lambda Insights.
+    """
+    from lambdalab.collect.simulated import write_collected  # these load the engine
+    from lambdalab.scenario_file.load_save import load_scenario
+    from lambdalab.simulation.simulate import simulate
+
+    day = simulate(load_scenario(example("store-truth.toml")), record=True, progress=False)
+    write_collected(day, example("store.yaml"), folder, insights=("Catalog", "CreateOrder", "Payment"))
+    return Path(folder)
 
 
 def chapter(name: str) -> Path:

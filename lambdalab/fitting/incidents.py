@@ -52,7 +52,7 @@ class Replay(NamedTuple):
             if any(self._changes(incident, scenario)):
                 yield (
                     f"{which} is left out of the fit, and replayed by [[changes]]. lambdalab report on this file says "
-                    "what would have prevented it. Take the changes out to ask about ordinary days, and their cost."
+                    "what would have prevented it. headroom, recommend and --traffic are about ordinary days."
                 )
             else:
                 yield f"{which} is left out of the fit. It is not replayed, since the exports do not give its cause."
@@ -83,7 +83,7 @@ class Replay(NamedTuple):
                 name = self.names[move.function]
                 if settings := self._settings(move, incident, scenario.functions[name]):
                     values = {f"{name}.{key}": value for key, value in settings.items()}
-                    yield Change(at_s=max(at_s, 0), until_s=until_s, set=values)
+                    yield Change(at_s=max(at_s, 0), until_s=until_s, set=values, incident=True)
 
     def _settings(self, move: Move, incident: Incident, function: Function) -> dict[str, Any]:
         """The keys of a function that give a move. There are none if it follows from another function's."""

@@ -155,7 +155,8 @@ class Fit:
             is_needed = own or path[:1] in [("functions",), ("workflows",)]
             lines += ["", heading(*path), *own] if path and is_needed else own
         for change in self.scenario.changes:
-            lines += ["", "[[changes]]  # fitted", f"at_s = {change.at_s:.0f}", f"until_s = {change.until_s:.0f}"]
+            lines += ["", "[[changes]]  # fitted", "incident = true"]
+            lines += [f"at_s = {change.at_s:.0f}", f"until_s = {change.until_s:.0f}"]
             for key, value in change.set.items():
                 lines.append(f"set.{quoted(key)} = {inline(value)}")
         unread = self.scenario.unread

@@ -28,6 +28,7 @@ _STATUSES = {
     "out_of_memory": log_lines.ERROR_STATUS.format(error_type="Runtime.OutOfMemory"),
 }
 _CHUNK_LINES = 200_000
+_FUNCTION_DIGITS = 12  # the end of a request id stands for its function, so that logs written apart share no id
 
 
 def write_log(
@@ -68,16 +69,22 @@ def write_log(
         zero_s = pd.Timestamp(start).timestamp()
     except ValueError:
         raise InputError(f"start: {start!r} is not a date; write it as 2027-01-04 or 2027-01-04T09:30") from None
-    # Every simulated log starts with the same made-up request id.
-    first_id = _request_ids(pd.Series(["first"]), pd.Series(["function"]))[0].as_py()
+    # Every simulated log starts with a made-up request id that begins alike.
+    first_id = _request_ids(pd.Series(["first"]), pd.Series(["function"]))[0].as_py()[:-_FUNCTION_DIGITS]
     check_output(path, (), force, re.compile(first_id.encode()))
-    rows = invocations.sort_values("start_s", kind="stable", ignore_index=True)
     try:
         with xopen(os.fspath(path), "wb", threads=0) as file:
-            for lines in _lines(rows, zero_s) if len(rows) else ():
-                file.write(lines.buffers()[2][: np.frombuffer(lines.buffers()[1], np.int64)[len(lines)]])
+            file.writelines(log_blocks(invocations, zero_s))
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror}); choose another place") from None
+
+
+def log_blocks(invocations: pd.DataFrame, zero_s: float) -> Iterator[pa.Buffer]:
+    """The bytes of the log, some lines at a time. `zero_s` is the Unix time of time 0."""
+    rows = invocations.sort_values("start_s", kind="stable", ignore_index=True)
+    for lines in _lines(rows, zero_s) if len(rows) else ():
+        _, offsets, text = lines.buffers()
+        yield text[: np.frombuffer(offsets, np.int64)[len(lines)]]
 
 
 def _lines(rows: pd.DataFrame, zero_s: float) -> Iterator[pa.Array]:
@@ -167,16 +174,16 @@ def _streams(firsts: pd.DataFrame, began_s: np.ndarray, provisioned: set[str]) -
 def _request_ids(given: pd.Series, functions: pd.Series) -> pa.Array:
     """UUIDs that are equal where one function's given ids are."""
     codes, _ = pd.factorize(given)
-    codes, _ = pd.factorize(
-        np.where(codes < 0, -1 - np.arange(len(given)), codes + len(given) * (pd.factorize(functions)[0] + 1))
-    )
+    owners, names = pd.factorize(functions, use_na_sentinel=False)
+    codes, _ = pd.factorize(np.where(codes < 0, -1 - np.arange(len(given)), codes + len(given) * owners))
     digits = np.frombuffer(b"0123456789abcdef", np.uint8)[
         np.random.default_rng(0).integers(16, size=(codes.max() + 1, 36), dtype=np.uint8)
     ]
     digits[:, [8, 13, 18, 23]], digits[:, 14] = ord("-"), ord("4")
-    made = pa.LargeStringArray.from_buffers(
-        len(codes), pa.py_buffer(36 * np.arange(len(codes) + 1)), pa.py_buffer(digits[codes])
-    )
+    endings = [hashlib.sha256(str(name).encode()).hexdigest()[:_FUNCTION_DIGITS].encode() for name in names]
+    ids = digits[codes]
+    ids[:, -_FUNCTION_DIGITS:] = np.array([list(ending) for ending in endings], np.uint8)[owners]
+    made = pa.LargeStringArray.from_buffers(len(ids), pa.py_buffer(36 * np.arange(len(ids) + 1)), pa.py_buffer(ids))
     return pc.if_else(given.str.fullmatch(r"[0-9a-f-]{36}").to_numpy(bool), _strings(given), made)
 
 

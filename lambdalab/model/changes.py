@@ -66,6 +66,11 @@ class Change(Model):
     name: str = Field(default="", description="Names the change in a sweep, as in `changes.slow.until_s`.")
     at_s: Seconds = Field(description="When it happens.")
     until_s: Seconds | None = Field(default=None, description="When the settings go back, or the redrive stops.")
+    incident: bool = Field(
+        default=False,
+        description="It replays an incident. `headroom`, `recommend` and `--traffic` ask about ordinary days, "
+        "so they leave it out.",
+    )
     set: dict[str, Any] = Field(
         default_factory=FrozenDict,
         description="New values, by dotted path as in a sweep. `inf` lifts a limit. "

@@ -403,6 +403,11 @@ class Scenario(Model):
             raise FieldError(f"{path}: {guess} Put the function's name before it, as in '{example}.'")
         raise FieldError(f"{path}: {unknown('function or key', head, known)}")
 
+    def ordinary(self) -> Self:
+        """The same scenario without the changes that replay an incident."""
+        lasting = [change for change in self.changes if not change.incident]
+        return self if len(lasting) == len(self.changes) else self.replace({"changes": lasting})
+
     def scaled(self, factor: float, function: str | None = None) -> Self:
         """The same scenario with `factor` times the traffic, or that of one function or source, in its changes too."""
         checks.within(0, 1e9, factor=factor)

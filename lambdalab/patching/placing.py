@@ -154,7 +154,7 @@ class _Draft:
                 raise NotPlaced(f"{file.name} is not UTF-8 text") from None
             entries = dict(layout_of(self.originals[file].removeprefix(_BOM), file.suffix == ".tf").walk())
             if ("Metadata", "lambdalab", "Since") in entries:
-                raise NotPlaced(f"{file.name} was collected from AWS, so set it in the source")
+                raise NotPlaced(f"{file.name} was collected from AWS, so give its source with --template")
             logical_ids = entries["Resources",].entries if ("Resources",) in entries else ()
             if file.suffix == ".json" and any(map(_CDK_ID.search, logical_ids)):
                 raise NotPlaced(f"the CDK wrote {file.name}, so set it on the construct")

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from botocore.stub import Stubber
 
-from lambdalab.collect import logs
+from lambdalab.collect import logs, sampling
 from lambdalab.collect.client import Aws, CallFailed
 from lambdalab.collect.metrics import fetch_series
 from lambdalab.collect.period import DAY_S, TimeRange, iso_time
@@ -112,7 +112,7 @@ def test_the_kept_lines_give_the_table_of_the_whole_log(tmp_path, name):
 
 @pytest.mark.parametrize("count", [100, 100_000])
 def test_a_log_without_the_handler_s_lines_never_counts_no_errors(mock, monkeypatch, tmp_path, count):
-    monkeypatch.setattr(logs, "MOST_INVOCATIONS", 240)
+    monkeypatch.setattr(sampling, "MOST_INVOCATIONS", 240)
     times_ms = np.linspace(1000 * WEEK.since_s, 1000 * WEEK.until_s - 1, count).astype(int)
     serve_log(mock, times_ms)
     (tmp_path / "api.log").write_text(logs.fetch_log(Aws(), FUNCTION, WEEK, counts_of(times_ms)).text)
@@ -152,7 +152,7 @@ def test_pages_of_metrics_are_joined_and_a_failed_series_is_left_out():
 
 def test_a_busy_log_is_sampled_in_proportion_to_its_traffic(mock, monkeypatch):
     """A quarter of the week's invocations come in ten minutes, and the rest evenly."""
-    monkeypatch.setattr(logs, "MOST_INVOCATIONS", 2_400)
+    monkeypatch.setattr(sampling, "MOST_INVOCATIONS", 2_400)
     rng, since_ms, job_ms = np.random.default_rng(1), 1000 * WEEK.since_s, 1000 * (WEEK.since_s + 4 * DAY_S + 4_000)
     steady, job = rng.integers(since_ms, 1000 * WEEK.until_s, 300_000), rng.integers(job_ms, job_ms + 600_000, 100_000)
     serve_log(mock, times_ms := np.sort(np.concatenate([steady, job])))
@@ -208,7 +208,7 @@ def test_a_log_of_failures_alone_is_not_collected():
 
 @pytest.mark.usefixtures("shop")
 def test_memory_does_not_grow_with_the_logs(mock, monkeypatch, tmp_path):
-    monkeypatch.setattr(logs, "MOST_INVOCATIONS", 240)
+    monkeypatch.setattr(sampling, "MOST_INVOCATIONS", 240)
     mock.answers["GetMetricData"] = error("AccessDenied")
 
     def peak_bytes(count):

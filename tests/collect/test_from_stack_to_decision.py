@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import lambdalab as ll
 from lambdalab.cli import app
-from lambdalab.collect import logs
+from lambdalab.collect import sampling
 from tests.collect.history import PERIOD, TRUTH
 from tests.collect.mock_aws import run
 
@@ -39,8 +39,8 @@ def test_from_a_stack_and_its_whole_logs(collected, tmp_path, true_headroom):
 
 @pytest.mark.usefixtures("history")
 def test_from_a_prefix_and_sampled_logs(monkeypatch, tmp_path, true_headroom):
-    monkeypatch.setattr(logs, "MOST_INVOCATIONS", 400)
-    monkeypatch.setattr(logs, "WINDOWS", 4)
+    monkeypatch.setattr(sampling, "MOST_INVOCATIONS", 400)
+    monkeypatch.setattr(sampling, "WINDOWS", 4)
     printed = run("collect", "--prefix", "shop-", *PERIOD, "-o", tmp_path)
     assert "sample of the period: shop-orders, shop-payments." in printed
     bottleneck, headroom = bottleneck_and_headroom(tmp_path, tmp_path / "app.toml")

@@ -72,7 +72,7 @@ def recommend(
     (20, 'p99')
     """
     with quietly(), progress(None, "Searching", "run") as bar:
-        scenario = at_traffic(scenario, traffic)
+        scenario = at_traffic(scenario, traffic).ordinary()
         if p99_s is not None:
             checks.require(lambda value: 0 < value < math.inf, "a number of seconds above 0", p99_s=p99_s)
         checks.require(

@@ -47,21 +47,22 @@ parts:
         title: How close is the model to AWS?
   - caption: Reference
     chapters:
+      - file: book/reference/cli
       - file: book/reference/scenario
       - file: book/reference/workflows
       - file: book/examples/index
-      - file: book/reference/cli
-      - file: book/reference/api
+      - file: book/reference/results
       - file: book/reference/collect
       - file: book/reference/logs
       - file: book/reference/templates
-      - file: book/reference/verdict
       - file: book/reference/report
       - file: book/reference/fit
+      - file: book/reference/verdict
       - file: book/reference/recommend
-      - file: book/reference/headroom
       - file: book/reference/local
       - file: book/reference/platform
       - file: book/reference/prices
+      - file: book/reference/api
+      - file: book/glossary
       - file: book/reference/benchmarks
       - file: book/reference/contributing

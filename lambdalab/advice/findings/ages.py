@@ -9,7 +9,7 @@ from lambdalab.aws.metrics import UNIT_MS
 # Each metric, and what it is the age of.
 QUEUES = {"IteratorAge": "stream", "ApproximateAgeOfOldestMessage": "queue", "AsyncEventAge": "asynchronous queue"}
 BACKLOG_AGE_S = 300.0  # the usual retries of an asynchronous event age it by three minutes
-FEWEST_PERIODS = 5
+FEWEST_PERIODS = 5  # of steady rise, since one burst raises the age for a period or two
 LEAST_RISE_S = 5.0
 
 

@@ -15,10 +15,10 @@ from lambdalab.support.binomial import chance_of_at_least
 from lambdalab.support.finding import LEVELS, P99_SHARE, Finding, Level, level_of
 from lambdalab.support.formats import milliseconds, number, percent
 
-SIGNIFICANCE = 0.001
-LEAST_TIME_RATIO, LEAST_SHIFT_MS = 1.2, 5.0
-LEAST_SHARE_RATIO = 2.0
-MOST_PACE_RATIO = 1.5
+SIGNIFICANCE = 0.001  # strict, since many functions and figures are compared
+LEAST_TIME_RATIO, LEAST_SHIFT_MS = 1.2, 5.0  # a smaller shift may be only a difference between hosts
+LEAST_SHARE_RATIO = 2.0  # errors or cold starts must double or halve to be worth reporting
+MOST_PACE_RATIO = 1.5  # if the traffic changed by more, it may be the cause in place of the deployment
 SETTLING_S = 120.0  # a deployment retires every environment, so the cold starts of so long are its own
 
 

@@ -15,7 +15,7 @@ from lambdalab.observations.leak import Life, growing_lives
 from lambdalab.support.finding import LEAST_SAVING_USD, Finding, Level
 from lambdalab.support.formats import counted, dollars, number, part, percent, seconds
 
-TIGHT_SHARE = 0.9
+TIGHT_SHARE = 0.9  # of the memory size: a slightly larger request would then run out
 ROOMY_FACTOR = 1.5  # a size has enough to spare at so many times the peak
 FEWEST_CALLS = 100  # to trust the peak
 

@@ -28,7 +28,7 @@ WORTHWHILE_SHARE = 0.05  # what a change of trigger, or the lifting of a limit, 
 SIZE_RATIO = 1.2  # between the sizes at which provisioned concurrency is tried
 # A queue's wait leaps as the load nears its capacity. With this much traffic, the p99 may be this many targets.
 STRESS_LOAD, STRESS_LATENCY = 1.1, 1.5
-BATCH_SIZES = (1, 10, 100, 1_000)
+BATCH_SIZES = (1, 10, 100, 1_000)  # sizes in between change the bill little
 MOST_BATCH_GROWTH = 10  # times today's size: further than this, the cost of a record may not hold
 RESTORE_S = Uniform(low=0.3, high=0.8)  # assumed: the range in a handful of published logs
 

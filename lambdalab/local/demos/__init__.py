@@ -1,5 +1,15 @@
 """Small handlers that show how an environment behaves. Each constant is a name to pass to `Environment` or `probe`.
 
+- `COUNTER` counts its calls in a global. The event ``{"crash": true}`` resets it.
+- `STATE_BUG` leaks one order's discount into the next, and `STATE_FIXED` does not.
+- `UNJOINED` leaves a thread running when it returns, and `JOINED` waits for it.
+- `EARLY_INIT` starts slow set-up during init, and waits for it in the handler.
+- `STALE_ID` logs an earlier request's id, and `STALE_ID_FIXED` does not.
+- `TMP_LEAK` and `MEMORY_LEAK` fill /tmp and memory. `TMP_FIXED` and `MEMORY_FIXED` do not.
+- `NODE_GUARD` races with its own init in Node.js, and `NODE_GUARD_FIXED` does not.
+
+`source` gives the code of each, and `import_times` measures real imports.
+
 Examples
 --------
 >>> from lambdalab.local import Environment, demos

@@ -12,7 +12,7 @@ from lambdalab.local.environment import Environment, Handler, Invocation
 from lambdalab.local.host import MB
 
 MAX_CALLS = 3_000
-RUN_CALLS = 300
+RUN_CALLS = 300  # enough to see a pool of connections level off
 LONG_RUN_CALLS = 1_100  # enough to see a hand-written cache of 1,024 entries level off
 MAX_GROWTH_BYTES = 1024 * MB
 WINDOW = 24  # calls over which growth must be steady

@@ -14,7 +14,7 @@ from lambdalab.local.probing.result import fault, shortened
 from lambdalab.local.probing.runner import Runner, exhausted
 from lambdalab.support.finding import Finding
 
-TRIALS = 10
+TRIALS = 10  # so that a random answer seldom splits new environments from used ones by chance
 _ALL_PAIRS = 4  # of so many given events, each is tried after each
 History = tuple[int, ...]  # indices of the events that a new environment serves, in order
 Answer = tuple[Invocation, Parts]

@@ -13,7 +13,7 @@ from lambdalab.support.finding import Finding
 from lambdalab.support.formats import counted, seconds
 from lambdalab.templates.description import DeclaredFunction
 
-STREAM_RETRIES, MANY_RETRIES = 3, 1_000
+STREAM_RETRIES, MANY_RETRIES = 3, 1_000  # the fix; and so many that a bad record blocks its shard for long
 SMALL_BURST, LARGE_BURST = 100, 1_000  # batches
 _RECEIVES = "trigger.max_receive_count"
 

@@ -1,1 +1,1 @@
-"""AWS's own numbers, each with its source: limits, prices and SDK retry defaults."""
+"""AWS's own numbers and names, each number with its source: limits, prices, SDK retry defaults, resource types."""

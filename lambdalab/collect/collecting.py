@@ -11,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from lambdalab.aws import cfn
 from lambdalab.collect import logs, metrics
 from lambdalab.collect.client import Aws, CallFailed
 from lambdalab.collect.folder import LOGS_FOLDER, METRICS_FILE, TEMPLATE_FILE, OutputFolder
-from lambdalab.collect.inventory import FUNCTION, Inventory, unread
+from lambdalab.collect.inventory import Inventory, unread
 from lambdalab.collect.period import DAY_S, TimeRange, choose_period, iso_time
 from lambdalab.collect.series import Series
 from lambdalab.collect.template import FunctionChoice, read_application
@@ -37,7 +38,7 @@ def collect(
     plan = _plan(aws, selection, since, until, folder)
     template, period, groups = plan["template"], TimeRange(*plan["period"]), plan["series"]
     resources = template["Resources"]
-    functions = {name: one["Properties"] for name, one in resources.items() if one["Type"] == f"AWS::{FUNCTION}"}
+    functions = {name: one["Properties"] for name, one in resources.items() if one["Type"] == f"AWS::{cfn.FUNCTION}"}
     groups_left = [group for group in groups if not (folder.work / _series_file(group[0]["Resource"])).exists()]
     logs_left = [name for name, function in functions.items() if not (folder.work / _log_file(function)).exists()]
     most_usd = sum(metrics.most_usd(group, period) for group in groups_left) + logs.MOST_USD * len(logs_left)

@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from lambdalab.collect.client import CallFailed, NotFound
-from lambdalab.collect.inventory import WITHHELD, ArnLink, Inventory, ResourceKey, allowed, as_items
+from lambdalab.collect.inventory import WITHHELD, ArnLink, Inventory, ResourceKey, allowed
 from lambdalab.collect.permissions import condition_values
+from lambdalab.templates.values import as_list
 
 _SETTINGS = ("MemorySize", "Timeout", "Runtime", "Architectures", "EphemeralStorage.Size", "SnapStart.ApplyOn")
 _FURTHER_SETTINGS = (
@@ -157,11 +158,11 @@ def _read_permissions(inventory: Inventory, key: ResourceKey, qualifier: str) ->
     statements: list[dict[str, Any]] = []
     with inventory.reading("The triggers", key), suppress(NotFound):  # a function need not have a policy
         named = {"FunctionName": key.name} | ({"Qualifier": qualifier} if qualifier else {})
-        statements = as_items(json.loads(inventory.aws.call("lambda", "GetPolicy", **named)["Policy"])["Statement"])
+        statements = as_list(json.loads(inventory.aws.call("lambda", "GetPolicy", **named)["Policy"])["Statement"])
     statements = [statement for statement in statements if statement.get("Effect") == "Allow"]
     for number, statement in enumerate(statements, 1):
         principal = statement.get("Principal")
-        services = as_items(principal.get("Service")) if isinstance(principal, dict) else []
+        services = as_list(principal.get("Service")) if isinstance(principal, dict) else []
         sources = [inventory.link(arn) for arn in condition_values(statement, "aws:SourceArn")]
         properties = {
             "FunctionName": ArnLink(inventory.arn(key) + (f":{qualifier}" if qualifier else "")),

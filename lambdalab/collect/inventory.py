@@ -10,30 +10,27 @@ from datetime import UTC, datetime
 from itertools import chain, count
 from typing import Any, NamedTuple
 
+from lambdalab.aws import cfn
 from lambdalab.collect.client import Aws, CallFailed
 
-FUNCTION, ROLE, WORKFLOW = "Lambda::Function", "IAM::Role", "StepFunctions::StateMachine"
-QUEUE, TOPIC, STREAM, TABLE = "SQS::Queue", "SNS::Topic", "Kinesis::Stream", "DynamoDB::Table"
-RULE, BUS, SCHEDULE, BUCKET = "Events::Rule", "Events::EventBus", "Scheduler::Schedule", "S3::Bucket"
-API = "ApiGateway::RestApi"  # or an HTTP or WebSocket API, whose ARN looks the same
 WITHHELD = "(withheld)"  # in place of a value whose presence matters
 
 # How each type's ARN goes on after the partition, up to the resource's name.
 _ARN_STARTS = {
-    FUNCTION: "lambda:{region}:{account}:function:",
-    ROLE: "iam::{account}:role/",
-    WORKFLOW: "states:{region}:{account}:stateMachine:",
-    QUEUE: "sqs:{region}:{account}:",
-    TOPIC: "sns:{region}:{account}:",
-    STREAM: "kinesis:{region}:{account}:stream/",
-    TABLE: "dynamodb:{region}:{account}:table/",
-    RULE: "events:{region}:{account}:rule/",
-    BUS: "events:{region}:{account}:event-bus/",
-    SCHEDULE: "scheduler:{region}:{account}:schedule/",
-    BUCKET: "s3:::",
-    API: "execute-api:{region}:{account}:",
+    cfn.FUNCTION: "lambda:{region}:{account}:function:",
+    cfn.ROLE: "iam::{account}:role/",
+    cfn.WORKFLOW: "states:{region}:{account}:stateMachine:",
+    cfn.QUEUE: "sqs:{region}:{account}:",
+    cfn.TOPIC: "sns:{region}:{account}:",
+    cfn.STREAM: "kinesis:{region}:{account}:stream/",
+    cfn.TABLE: "dynamodb:{region}:{account}:table/",
+    cfn.RULE: "events:{region}:{account}:rule/",
+    cfn.BUS: "events:{region}:{account}:event-bus/",
+    cfn.SCHEDULE: "scheduler:{region}:{account}:schedule/",
+    cfn.BUCKET: "s3:::",
+    cfn.REST_API: "execute-api:{region}:{account}:",  # or an HTTP or WebSocket API, whose ARN looks the same
 }
-_NAMES_WITH_SLASHES = (ROLE, RULE, BUS, SCHEDULE)
+_NAMES_WITH_SLASHES = (cfn.ROLE, cfn.RULE, cfn.BUS, cfn.SCHEDULE)
 
 
 class ResourceKey(NamedTuple):
@@ -77,7 +74,7 @@ class Inventory:
         """The resource of this account and Region that an ARN or a queue's URL names, or names a part of."""
         if queue := re.fullmatch(rf"https?://[^/]+/{self.account}/([\w.-]+)", arn):
             elsewhere = re.match(rf"https?://sqs\.(?!{self.aws.region}\.)", arn)
-            return None if elsewhere else ResourceKey(QUEUE, queue[1])
+            return None if elsewhere else ResourceKey(cfn.QUEUE, queue[1])
         for kind, start in self._arn_starts.items():
             pattern = r"([\w.+=,@/-]+)()" if kind in _NAMES_WITH_SLASHES else r"([\w.-]+)([:/].*)?"
             if arn.startswith(start) and (found := re.fullmatch(pattern, arn.removeprefix(start))):
@@ -92,7 +89,7 @@ class Inventory:
 
     def link(self, arn: str | None) -> ArnLink | None:
         """Refer to a resource and have it read. A function is read only if the user chose it."""
-        if arn and (key := self.key(arn)) and key.type != FUNCTION:
+        if arn and (key := self.key(arn)) and key.type != cfn.FUNCTION:
             self.select(key)
         return ArnLink(arn) if arn else None
 
@@ -146,7 +143,7 @@ class Inventory:
         key = self.key(value.arn)
         if key is None or key not in self.resources:
             return value.arn
-        if key.type == FUNCTION and (qualifier := value.arn.removeprefix(self.arn(key))):
+        if key.type == cfn.FUNCTION and (qualifier := value.arn.removeprefix(self.arn(key))):
             return {"Fn::Sub": f"${{{self.id_of(key)}.Arn}}{qualifier}"}
         return self.ref(key)
 
@@ -173,8 +170,3 @@ def allowed(source: Mapping[str, Any], *paths: str) -> dict[str, Any]:
         elif not rest and value is not None:
             kept[capitalised] = value
     return kept
-
-
-def as_items(value: Any) -> list[Any]:
-    """A policy may hold one item in place of a list of them."""
-    return value if isinstance(value, list) else [] if value is None else [value]

@@ -2,8 +2,9 @@
 
 import math
 
+from lambdalab.aws import cfn
 from lambdalab.collect.client import Aws
-from lambdalab.collect.inventory import FUNCTION, Inventory, ResourceKey
+from lambdalab.collect.inventory import Inventory, ResourceKey
 from lambdalab.collect.period import TimeRange
 from lambdalab.collect.series import Series, account_series, resource_series
 
@@ -15,7 +16,7 @@ def wanted_series(inventory: Inventory) -> list[list[Series]]:
     """What to ask for, in one list for each resource. The first is the concurrency of the whole Region."""
     groups = [account_series()]
     for key, dimensions in inventory.dimensions.items():
-        aliases = _provisioned_aliases(inventory, key) if key.type == FUNCTION else []
+        aliases = _provisioned_aliases(inventory, key) if key.type == cfn.FUNCTION else []
         alias = aliases[0] if len(aliases) == 1 else None  # the series of several cannot be added up
         groups.append(resource_series(key.type, key.name, inventory.id_of(key), dimensions, alias))
     return groups

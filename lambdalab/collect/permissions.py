@@ -6,30 +6,19 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
+from lambdalab.aws import cfn
 from lambdalab.collect.client import Aws
-from lambdalab.collect.inventory import (
-    BUCKET,
-    BUS,
-    FUNCTION,
-    QUEUE,
-    ROLE,
-    STREAM,
-    TABLE,
-    TOPIC,
-    WORKFLOW,
-    Inventory,
-    ResourceKey,
-    as_items,
-)
+from lambdalab.collect.inventory import Inventory, ResourceKey
+from lambdalab.templates.values import as_list
 
-RECEIVERS = (FUNCTION, QUEUE, TOPIC, STREAM, TABLE, WORKFLOW, BUS, BUCKET)
+RECEIVERS = (cfn.FUNCTION, cfn.QUEUE, cfn.TOPIC, cfn.STREAM, cfn.TABLE, cfn.WORKFLOW, cfn.BUS, cfn.BUCKET)
 _SERVICES = ("*", "lambda", "sqs", "sns", "kinesis", "dynamodb", "states", "events", "s3")
 
 
 def condition_values(statement: dict[str, Any], name: str) -> list[Any]:
     """What a policy's statement compares one condition key with, under any operator."""
     compared = (pair for operator in (statement.get("Condition") or {}).values() for pair in operator.items())
-    return [value for key, values in compared if key.lower() == name.lower() for value in as_items(values)]
+    return [value for key, values in compared if key.lower() == name.lower() for value in as_list(values)]
 
 
 def read_role(inventory: Inventory, key: ResourceKey) -> None:
@@ -54,16 +43,16 @@ def _managed_policy(aws: Aws, arn: str) -> dict[str, Any]:
 
 def _statements(inventory: Inventory, document: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The statements about services that can receive. What holds only in some cases may allow, and does not deny."""
-    for statement in as_items(document.get("Statement")):
-        arns = as_items(statement.get("Resource", "*"))
+    for statement in as_list(document.get("Statement")):
+        arns = as_list(statement.get("Resource", "*"))
         some_objects = any(":s3:::" in arn and arn.partition("/")[2] not in ("", "*") for arn in arns)
         if statement["Effect"] == "Deny" and (some_objects or {"Condition", "NotAction", "NotResource"} & {*statement}):
             continue
-        actions = as_items(statement.get("Action", "*"))
+        actions = as_list(statement.get("Action", "*"))
         if actions := [action for action in actions if action.partition(":")[0].lower() in _SERVICES]:
             for key in map(inventory.key, arns):
                 # A bucket may be another account's. One that sends events is found from its receiver.
-                if key and key.type in RECEIVERS and key.type != BUCKET:
+                if key and key.type in RECEIVERS and key.type != cfn.BUCKET:
                     inventory.link(inventory.arn(key))
             yield {"Effect": statement["Effect"], "Action": actions, "Resource": arns}
 
@@ -73,8 +62,8 @@ def select_named_tables(inventory: Inventory) -> None:
     words = set().union(*inventory.variables.values())
     with inventory.reading("The tables that only environment variables name"):
         for name in inventory.aws.items("dynamodb", "ListTables", "TableNames"):
-            if name in words or inventory.arn(ResourceKey(TABLE, name)) in words:
-                inventory.select(ResourceKey(TABLE, name))
+            if name in words or inventory.arn(ResourceKey(cfn.TABLE, name)) in words:
+                inventory.select(ResourceKey(cfn.TABLE, name))
 
 
 def link_senders(inventory: Inventory) -> None:
@@ -89,7 +78,7 @@ def link_senders(inventory: Inventory) -> None:
             return ["*"]
         return [inventory.ref(key) for key, arn in arns.items() if fnmatchcase(arn, whole)]
 
-    for role in inventory.keys(ROLE):
+    for role in inventory.keys(cfn.ROLE):
         document = inventory.resources[role]["Properties"]["Policies"][0]["PolicyDocument"]
         for statement in document["Statement"]:
             statement["Resource"] = [found for pattern in statement["Resource"] for found in covered(pattern)]

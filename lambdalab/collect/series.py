@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lambdalab.templates.resources import FUNCTION, QUEUE, REST_API, RULE, STREAM, TABLE, TOPIC, WORKFLOW
+from lambdalab.aws import cfn
 
 _COUNTS = ("Invocations", "Errors", "Throttles", "AsyncEventsReceived", "AsyncEventsDropped", "DeadLetterErrors")
 _TABLE_COUNTS = ("ConsumedReadCapacityUnits", "ConsumedWriteCapacityUnits", "ReadThrottleEvents", "WriteThrottleEvents")
 # For each type: its namespace, and the metrics to read with each statistic.
 _METRICS: dict[str, tuple[str, dict[str, tuple[str, ...]]]] = {
-    FUNCTION: (
+    cfn.FUNCTION: (
         "AWS/Lambda",
         {
             "Sum": (*_COUNTS, "DestinationDeliveryFailures", "RecursiveInvocationsDropped"),
@@ -17,19 +17,19 @@ _METRICS: dict[str, tuple[str, dict[str, tuple[str, ...]]]] = {
             "Maximum": ("Duration", "ConcurrentExecutions", "AsyncEventAge", "IteratorAge"),
         },
     ),
-    QUEUE: (
+    cfn.QUEUE: (
         "AWS/SQS",
         {
             "Sum": ("NumberOfMessagesSent",),
             "Maximum": ("ApproximateAgeOfOldestMessage", "ApproximateNumberOfMessagesVisible"),
         },
     ),
-    STREAM: ("AWS/Kinesis", {"Sum": ("IncomingRecords",)}),
-    TABLE: ("AWS/DynamoDB", {"Sum": _TABLE_COUNTS, "SampleCount": ("ConsumedWriteCapacityUnits",)}),
-    WORKFLOW: ("AWS/States", {"Sum": ("ExecutionsStarted", "ExecutionsFailed")}),
-    TOPIC: ("AWS/SNS", {"Sum": ("NumberOfMessagesPublished",)}),
-    RULE: ("AWS/Events", {"Sum": ("TriggeredRules",)}),
-    REST_API: ("AWS/ApiGateway", {"Sum": ("Count",)}),
+    cfn.STREAM: ("AWS/Kinesis", {"Sum": ("IncomingRecords",)}),
+    cfn.TABLE: ("AWS/DynamoDB", {"Sum": _TABLE_COUNTS, "SampleCount": ("ConsumedWriteCapacityUnits",)}),
+    cfn.WORKFLOW: ("AWS/States", {"Sum": ("ExecutionsStarted", "ExecutionsFailed")}),
+    cfn.TOPIC: ("AWS/SNS", {"Sum": ("NumberOfMessagesPublished",)}),
+    cfn.RULE: ("AWS/Events", {"Sum": ("TriggeredRules",)}),
+    cfn.REST_API: ("AWS/ApiGateway", {"Sum": ("Count",)}),
 }
 _PROVISIONED = {
     "Sum": ("ProvisionedConcurrencyInvocations", "ProvisionedConcurrencySpilloverInvocations"),
@@ -47,9 +47,9 @@ def resource_series(
     kind: str, name: str, logical_id: str, dimensions: dict[str, str], provisioned_alias: str | None
 ) -> list[Series]:
     """The series of one resource. `kind` is its type, and `name` its name in AWS."""
-    label = f"FunctionName:{name}" if kind == FUNCTION else f"Resource:{logical_id}"
+    label = f"FunctionName:{name}" if kind == cfn.FUNCTION else f"Resource:{logical_id}"
     group = _series(logical_id, label, *_METRICS[kind], dimensions)
-    if kind == FUNCTION:
+    if kind == cfn.FUNCTION:
         group += _series(logical_id, label, "LambdaInsights", {"Average": ("cpu_total_time",)}, {"function_name": name})
     if provisioned_alias:
         of_alias = dimensions | {"Resource": f"{name}:{provisioned_alias}"}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lambdalab.aws import cfn
 from lambdalab.aws.limits import MB_PER_VCPU
 from lambdalab.collect.folder import LOGS_FOLDER, METRICS_FILE, TEMPLATE_FILE, OutputFolder
 from lambdalab.collect.period import TimeRange, iso_time, parse_time_s
@@ -24,19 +25,18 @@ from lambdalab.simulation.result import Result
 from lambdalab.support.errors import InputError
 from lambdalab.templates.description import Template
 from lambdalab.templates.reading import read_template
-from lambdalab.templates.resources import FUNCTION, HTTP_API, QUEUE, REST_API, STREAM, TABLE, WORKFLOW
 from lambdalab.templates.size_limits import Budget
 from lambdalab.templates.yaml_file import read_yaml
 
 # The metrics of each type, and the engine's counters that give them.
 _COUNTERS = {
-    QUEUE: {
+    cfn.QUEUE: {
         "NumberOfMessagesSent": "queued",
         "ApproximateAgeOfOldestMessage": "oldest_s",
         "ApproximateNumberOfMessagesVisible": "backlog",
     },
-    STREAM: {"IncomingRecords": "queued"},
-    WORKFLOW: {"ExecutionsStarted": "invocations", "ExecutionsFailed": "errors"},
+    cfn.STREAM: {"IncomingRecords": "queued"},
+    cfn.WORKFLOW: {"ExecutionsStarted": "invocations", "ExecutionsFailed": "errors"},
 }
 # The columns that hold a metric's second statistic.
 _COLUMNS = {("Duration", "Maximum"): "DurationMaximum", ("ConsumedWriteCapacityUnits", "SampleCount"): "Writes"}
@@ -80,12 +80,12 @@ def write_collected(
     output.start_afresh()
     all_series = []
     for kind, name, rows in _metrics(result, declared, calls, insights):
-        alias = "live" if kind == FUNCTION and result.scenario.functions[name].provisioned else None
+        alias = "live" if kind == cfn.FUNCTION and result.scenario.functions[name].provisioned else None
         group = [
             _with_points(one, rows, period) for one in resource_series(kind, names.get(name, name), name, {}, alias)
         ]
         all_series += group
-        if kind == FUNCTION:
+        if kind == cfn.FUNCTION:
             invocations = next(one for one in group if one["MetricName"] == "Invocations")
             log = _log(names[name], calls[calls["function"] == name], period, invocations)
             output.save(f"{LOGS_FOLDER}/{names[name]}.log.gz", log and gzip.compress(log, 1, mtime=0))
@@ -112,22 +112,22 @@ def _metrics(
         rows.index = pd.Index((rows["time_s"] // result.period_s).astype(int))
         if name in insights:
             rows["cpu_total_time"] = _cpu_time_ms(function, calls[calls["function"] == name], result.period_s)
-        yield FUNCTION, name, rows
+        yield cfn.FUNCTION, name, rows
 
     api_calls: dict[str, pd.Series] = {}
     for source in (source for own in Links(template, {}, {}).sources.values() for source in own if source.triggers):
         counters, trigger = result.source_tallies[source.node].periods, source.triggers[0]
-        if trigger.feed and trigger.feed.type in (QUEUE, STREAM):
+        if trigger.feed and trigger.feed.type in (cfn.QUEUE, cfn.STREAM):
             yield trigger.feed.type, trigger.feed.label, _counted(trigger.feed.type, counters)
-        for api in (one.label for one in trigger.path if one.type in (REST_API, HTTP_API)):
+        for api in (one.label for one in trigger.path if one.type in (cfn.REST_API, cfn.HTTP_API)):
             offered = pd.Series(counters["invocations"] + counters["throttles"], counters["index"])
             api_calls[api] = offered.add(api_calls.get(api, 0), fill_value=0)
     for api, counts in api_calls.items():
-        yield REST_API, api, counts.to_frame("Count")
+        yield cfn.REST_API, api, counts.to_frame("Count")
     for name, tally in result.workflow_tallies.items():
-        yield WORKFLOW, name, _counted(WORKFLOW, tally.periods)
+        yield cfn.WORKFLOW, name, _counted(cfn.WORKFLOW, tally.periods)
     for name in template.tables:
-        yield TABLE, name, _table_use(result, name, calls)
+        yield cfn.TABLE, name, _table_use(result, name, calls)
 
 
 def _cpu_time_ms(function: Function, calls: pd.DataFrame, period_s: float) -> pd.Series:

@@ -3,19 +3,10 @@
 import json
 from typing import Any
 
-from lambdalab.collect.inventory import (
-    BUCKET,
-    BUS,
-    FUNCTION,
-    SCHEDULE,
-    TABLE,
-    WITHHELD,
-    Inventory,
-    ResourceKey,
-    allowed,
-    as_items,
-)
+from lambdalab.aws import cfn
+from lambdalab.collect.inventory import WITHHELD, Inventory, ResourceKey, allowed
 from lambdalab.collect.permissions import condition_values
+from lambdalab.templates.values import as_list
 
 _CAPACITY = (
     "ProvisionedThroughput.ReadCapacityUnits",
@@ -59,7 +50,7 @@ def read_queue(inventory: Inventory, key: ResourceKey) -> None:
         dead_letters = inventory.link(redrive["deadLetterTargetArn"])
         receives = redrive.get("maxReceiveCount")
         properties["RedrivePolicy"] = {"deadLetterTargetArn": dead_letters, "maxReceiveCount": receives}
-    for statement in as_items(json.loads(live.get("Policy") or "{}").get("Statement")):
+    for statement in as_list(json.loads(live.get("Policy") or "{}").get("Statement")):
         for sender in condition_values(statement, "aws:SourceArn"):  # a topic, a rule or a bucket
             inventory.link(sender)
     inventory.add(key, properties)
@@ -111,16 +102,16 @@ def read_rule(inventory: Inventory, key: ResourceKey) -> None:
     properties = allowed(live, "Name", "State", "ScheduleExpression")
     properties["Targets"] = [_target(inventory, target) for target in targets]
     if bus:
-        properties["EventBusName"] = inventory.link(inventory.arn(ResourceKey(BUS, bus)))
+        properties["EventBusName"] = inventory.link(inventory.arn(ResourceKey(cfn.BUS, bus)))
     if pattern := json.loads(live.get("EventPattern") or "{}"):
         # The events of AWS's own services are not those that a function sends.
-        sources = [str(source) for source in as_items(pattern.get("source"))] or [WITHHELD]
+        sources = [str(source) for source in as_list(pattern.get("source"))] or [WITHHELD]
         properties["EventPattern"] = {"source": [one if one.startswith("aws.") else WITHHELD for one in sources]}
         if sources == ["aws.s3"]:
             names = [
                 name for name in pattern.get("detail", {}).get("bucket", {}).get("name", ()) if isinstance(name, str)
             ]
-            buckets = [inventory.link(inventory.arn(ResourceKey(BUCKET, name))) for name in names]
+            buckets = [inventory.link(inventory.arn(ResourceKey(cfn.BUCKET, name))) for name in names]
             properties["EventPattern"]["detail"] = {"bucket": {"name": buckets}}
     inventory.add(key, properties)
     inventory.dimensions[key] = {"RuleName": name} | on_bus
@@ -131,7 +122,7 @@ def select_schedules(inventory: Inventory) -> None:
     with inventory.reading("The schedules of EventBridge Scheduler"):
         for schedule in inventory.aws.items("scheduler", "ListSchedules", "Schedules"):
             if inventory.key(schedule["Target"]["Arn"]) in inventory.resources:
-                inventory.select(ResourceKey(SCHEDULE, f"{schedule['GroupName']}/{schedule['Name']}"))
+                inventory.select(ResourceKey(cfn.SCHEDULE, f"{schedule['GroupName']}/{schedule['Name']}"))
 
 
 def read_schedule(inventory: Inventory, key: ResourceKey) -> None:
@@ -139,7 +130,7 @@ def read_schedule(inventory: Inventory, key: ResourceKey) -> None:
     live = inventory.aws.call("scheduler", "GetSchedule", GroupName=group, Name=name)
     window = ("FlexibleTimeWindow.Mode", "FlexibleTimeWindow.MaximumWindowInMinutes")
     settings = allowed(live, "Name", "State", "ScheduleExpression", "ScheduleExpressionTimezone", "EndDate", *window)
-    inventory.wanted_ids.setdefault(key, inventory.wanted_ids.get(ResourceKey(SCHEDULE, name), name))
+    inventory.wanted_ids.setdefault(key, inventory.wanted_ids.get(ResourceKey(cfn.SCHEDULE, name), name))
     inventory.add(key, settings | {"Target": _target(inventory, live["Target"])})
 
 
@@ -166,7 +157,7 @@ def read_bucket(inventory: Inventory, key: ResourceKey) -> None:
 
 def read_auto_scaling(inventory: Inventory) -> None:
     """The scaling of provisioned concurrency and of tables."""
-    for namespace, kind, separator in (("lambda", FUNCTION, ":"), ("dynamodb", TABLE, "/")):
+    for namespace, kind, separator in (("lambda", cfn.FUNCTION, ":"), ("dynamodb", cfn.TABLE, "/")):
         if inventory.keys(kind):
             with inventory.reading(f"The auto scaling in {namespace}"):
                 _read_scaling_in(inventory, namespace, kind, separator)

@@ -4,31 +4,31 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from lambdalab.aws import cfn
 from lambdalab.collect import functions, gateways, permissions, sources, workflows
-from lambdalab.collect import inventory as types
 from lambdalab.collect.client import CallFailed, NotFound
-from lambdalab.collect.inventory import API, FUNCTION, Inventory, ResourceKey, allowed
+from lambdalab.collect.inventory import Inventory, ResourceKey, allowed, unread
 from lambdalab.logs.collected import DESCRIPTION
 from lambdalab.support.errors import InputError
 from lambdalab.support.progress import progress
 from lambdalab.templates.properties import classification
 
 _READERS: dict[str, Callable[[Inventory, ResourceKey], None]] = {
-    FUNCTION: functions.read_function,
-    API: gateways.read_api,
-    types.ROLE: permissions.read_role,
-    types.WORKFLOW: workflows.read_workflow,
-    types.QUEUE: sources.read_queue,
-    types.TOPIC: sources.read_topic,
-    types.STREAM: sources.read_stream,
-    types.TABLE: sources.read_table,
-    types.RULE: sources.read_rule,
-    types.BUS: sources.read_bus,
-    types.SCHEDULE: sources.read_schedule,
-    types.BUCKET: sources.read_bucket,
+    cfn.FUNCTION: functions.read_function,
+    cfn.REST_API: gateways.read_api,
+    cfn.ROLE: permissions.read_role,
+    cfn.WORKFLOW: workflows.read_workflow,
+    cfn.QUEUE: sources.read_queue,
+    cfn.TOPIC: sources.read_topic,
+    cfn.STREAM: sources.read_stream,
+    cfn.TABLE: sources.read_table,
+    cfn.RULE: sources.read_rule,
+    cfn.BUS: sources.read_bus,
+    cfn.SCHEDULE: sources.read_schedule,
+    cfn.BUCKET: sources.read_bucket,
 }
-_SAME_AS = {"ApiGatewayV2::Api": API, "DynamoDB::GlobalTable": types.TABLE}
-_ONLY_IF_NAMED = (types.ROLE, types.SCHEDULE)  # a stack does not give a role's path, or a schedule's group
+_SAME_AS = {"ApiGatewayV2::Api": cfn.REST_API, "DynamoDB::GlobalTable": cfn.TABLE}
+_ONLY_IF_NAMED = (cfn.ROLE, cfn.SCHEDULE)  # a stack does not give a role's path, or a schedule's group
 _CHECK = "check the name, --region and --profile"
 
 
@@ -78,7 +78,7 @@ def _select(inventory: Inventory, selection: FunctionChoice) -> set[ResourceKey]
         with inventory.reading(f"The resources of the stack {stack}"):
             _select_stack(inventory, stack)
     for name in selection.functions:
-        key = inventory.key(name) or ResourceKey(FUNCTION, name.partition(":")[0])
+        key = inventory.key(name) or ResourceKey(cfn.FUNCTION, name.partition(":")[0])
         try:
             inventory.aws.call("lambda", "GetFunctionConfiguration", FunctionName=key.name)
         except NotFound:
@@ -89,8 +89,8 @@ def _select(inventory: Inventory, selection: FunctionChoice) -> set[ResourceKey]
     if selection.prefixes:
         with inventory.reading("The functions with the prefix"):
             for name in _names_with(inventory, selection.prefixes):
-                inventory.select(ResourceKey(FUNCTION, name))
-    chosen = [key for key in inventory.pending if key.type == FUNCTION]
+                inventory.select(ResourceKey(cfn.FUNCTION, name))
+    chosen = [key for key in inventory.pending if key.type == cfn.FUNCTION]
     if not chosen and inventory.unread:
         raise InputError(f"no function was found, as {inventory.unread[0]['Why']}; `--policy` lists what is needed")
     if not chosen:
@@ -125,7 +125,7 @@ def _select_stack(inventory: Inventory, stack: str) -> None:
                 _select_stack(inventory, physical)
         elif "limit" in classification().get(kind, {}) or kind == "ApiGateway::UsagePlan":
             why = f"collect does not read AWS::{kind}"
-            inventory.unread.append(types.unread(logical, f"The limits of {logical}", why, "settings"))
+            inventory.unread.append(unread(logical, f"The limits of {logical}", why, "settings"))
         elif kind in _READERS or kind == "Lambda::EventSourceMapping":
             key = inventory.key(physical) or ResourceKey(kind, physical.removeprefix("default|").replace("|", "/"))
             inventory.wanted_ids[key] = logical
@@ -139,7 +139,7 @@ def _account_limits(inventory: Inventory) -> dict[str, Any]:
         live = inventory.aws.call("lambda", "GetAccountSettings")["AccountLimit"]
         limits["AccountConcurrency"] = live["ConcurrentExecutions"]
         limits["UnreservedConcurrency"] = live["UnreservedConcurrentExecutions"]
-    if inventory.keys(API):
+    if inventory.keys(cfn.REST_API):
         with inventory.reading("The account's limit in API Gateway"):
             live = inventory.aws.call("apigateway", "GetAccount")
             limits["GatewayThrottle"] = allowed(live.get("throttleSettings", {}), "rateLimit", "burstLimit")

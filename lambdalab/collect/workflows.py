@@ -4,17 +4,8 @@ import json
 import re
 from typing import Any
 
-from lambdalab.collect.inventory import (
-    BUS,
-    FUNCTION,
-    STREAM,
-    TABLE,
-    WITHHELD,
-    WORKFLOW,
-    Inventory,
-    ResourceKey,
-    allowed,
-)
+from lambdalab.aws import cfn
+from lambdalab.collect.inventory import WITHHELD, Inventory, ResourceKey, allowed
 
 _NAMES = ("StartAt", "Type", "Next", "End", "Default", "ProcessorConfig.Mode", "ProcessorConfig.ExecutionType")
 _NUMBERS = (
@@ -30,7 +21,7 @@ _NUMBERS = (
 _RETRY = ("ErrorEquals", "IntervalSeconds", "MaxAttempts", "BackoffRate", "MaxDelaySeconds", "JitterStrategy")
 _LISTS = {"Retry": _RETRY, "Catch": ("ErrorEquals", "Next"), "Choices": ("Next",)}
 # The parameters that say what a task acts on, each with the type that a bare name would have.
-_TARGETS = {"FunctionName": FUNCTION, "TableName": TABLE, "StreamName": STREAM, "EventBusName": BUS}
+_TARGETS = {"FunctionName": cfn.FUNCTION, "TableName": cfn.TABLE, "StreamName": cfn.STREAM, "EventBusName": cfn.BUS}
 _TARGETS |= dict.fromkeys(("QueueUrl", "TopicArn", "StateMachineArn", "StreamARN"), "")
 _EXPRESSION = "{% withheld %}"
 _PATH = "$.withheld"
@@ -51,7 +42,7 @@ def select_calling_workflows(inventory: Inventory, functions: set[ResourceKey]) 
             with inventory.reading(f"Whether the workflow {machine['name']} invokes the functions"):
                 live = aws.call("stepfunctions", "DescribeStateMachine", stateMachineArn=machine["stateMachineArn"])
                 if names & set(re.findall(r'(?::function:|"FunctionName"\s*:\s*")([\w-]+)', live["definition"])):
-                    inventory.select(ResourceKey(WORKFLOW, machine["name"]))
+                    inventory.select(ResourceKey(cfn.WORKFLOW, machine["name"]))
 
 
 def _shape(inventory: Inventory, part: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -52,9 +52,22 @@ def text_blocks(path: Path | None) -> Generator[bytes, None, None]:
                 yield block
     except (InputError, MemoryError):
         raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"{error.strerror}; check the path") from None
     except Exception as error:  # each unpacking library has its own kind
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"it cannot be read ({cause}); check the file, or download it again") from None
+
+
+def whole_text(path: Path, most_mb: int, remedy: str) -> str:
+    """All of a file's text, as `text_blocks` gives it. One over the limit is refused, with this remedy."""
+    content = bytearray()
+    with closing(text_blocks(path)) as blocks:
+        for block in blocks:
+            content += block
+            if len(content) > most_mb * 2**20:
+                raise InputError(f"is over the limit of {most_mb} MB; {remedy}")
+    return content.decode()
 
 
 class _Nameless(io.RawIOBase):

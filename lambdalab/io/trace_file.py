@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 
 from lambdalab.io import trace_columns as columns
 from lambdalab.io.csv_table import ONE_COLUMN, SEPARATORS, UNPAIRED_QUOTES, CsvLine, first_lines, read_rows
-from lambdalab.io.opening import text_blocks
+from lambdalab.io.opening import whole_text
 from lambdalab.io.trace_columns import is_value
 from lambdalab.support.errors import InputError, unknown
 
@@ -35,7 +34,7 @@ class Recording(NamedTuple):
 def read_trace(path: Path, column: str | None = None, row: str | None = None) -> Recording:
     """The traffic in a file. `Trace` describes the forms that it may take."""
     try:
-        content = _content(path)
+        content = whole_text(path, MAX_MB, "keep a shorter period, or use counts").encode()
         if not (lines := first_lines(content)):
             raise InputError("it is empty")
         for line in lines:
@@ -57,16 +56,6 @@ def _refuse_blank_counts(body: bytes) -> None:
         raise InputError(f"count 1 is blank; remove it, or {columns.FILL_IN}")
     if len(steps := np.diff(filled)) and steps.min() < steps.max():
         raise InputError(f"the row after count {steps.argmax() + 1:,} is blank; remove it, or {columns.FILL_IN}")
-
-
-def _content(path: Path) -> bytes:
-    content = bytearray()
-    with closing(text_blocks(path)) as blocks:
-        for block in blocks:
-            content += block
-            if len(content) > MAX_MB * 10**6:
-                raise InputError(f"it passes the limit of {MAX_MB} MB of text; keep a shorter period, or use counts")
-    return bytes(content)
 
 
 def _header(lines: list[CsvLine]) -> CsvLine:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -108,13 +108,20 @@ class Counts(_Replay):
                     yield (period + (index + np.sort(rng.random(share))) / slices) * self.period_s
 
     def expected_requests(self, horizon_s: float) -> float:
-        return self.scale * (sum(self.counts) - self.requests_after(horizon_s))
+        return self.scale * self._count_before(horizon_s)
 
     def span_s(self) -> float:
         return len(self.counts) * self.period_s
 
     def requests_after(self, horizon_s: float) -> int:
-        return sum(self.counts[math.ceil(min(horizon_s / self.period_s, len(self.counts))) :])
+        return self._running_totals[-1] - self._count_before(horizon_s)
+
+    @cached_property
+    def _running_totals(self) -> list[int]:
+        return list(accumulate(self.counts, initial=0))
+
+    def _count_before(self, horizon_s: float) -> int:
+        return self._running_totals[math.ceil(min(horizon_s / self.period_s, len(self.counts)))]
 
 
 class Trace(_Replay):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lambdalab.aws import limits
+from lambdalab.io.opening import whole_text
 from lambdalab.model.base import MAX_TIME_S
 from lambdalab.support.errors import InputError, unknown
 
@@ -151,11 +152,9 @@ def key(name: str) -> str:
 def read_definition(path: Path) -> Any:
     """The content of a JSON or YAML file."""
     try:
-        if path.stat().st_size > MAX_DEFINITION_MB * 2**20:
-            raise InputError(f"{path}: is over the limit of {MAX_DEFINITION_MB} MB; check that it is the definition")
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path") from None
+        content = whole_text(path, MAX_DEFINITION_MB, "check that it is the definition")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     if path.suffix.lower() in (".yaml", ".yml"):
         import yaml  # which the lab lacks
 

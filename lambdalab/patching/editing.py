@@ -56,7 +56,7 @@ def _replaced(text: str, entry: Entry, value: Any, quoted: bool) -> str:
     old, new = text[entry.value_start : entry.end], _inline(value, quoted)
     if old.startswith(('"', "'")) and isinstance(value, str | int | float):
         new = old[0] + _inline(value, False) + old[0]
-    return text[: entry.value_start] + " " * (not old) + new + text[entry.end :]
+    return text[: entry.value_start] + (new if old else f" {new}") + text[entry.end :]
 
 
 def _removed(text: str, parent: Entry, entry: Entry) -> str:
@@ -100,7 +100,7 @@ def _added(text: str, parent: Entry, key: str, value: Any, takes_blocks: bool) -
     if not short:
         return text[: first.start] + "".join(line + newline + indent for line in lines) + text[first.start :]
     at = _line_end(text, short[-1].end)
-    apart = newline * (parent.style != "indented")  # so that `terraform fmt` has no neighbours to align
+    apart = "" if parent.style == "indented" else newline  # so that `terraform fmt` has no neighbours to align
     return text[:at] + apart + "".join(newline + indent + line for line in lines) + text[at:]
 
 

@@ -21,7 +21,7 @@ from lambdalab.templates.description import Template
 from lambdalab.templates.reading import Location, read_template
 from lambdalab.templates.resources import LATEST, Property
 from lambdalab.templates.size_limits import DRAFTS
-from lambdalab.templates.values import Opening, as_number, text_of
+from lambdalab.templates.values import MappingStart, as_number, text_of
 from lambdalab.templates.wording import key_of, property_value, spelt
 
 _BOM = "\ufeff"
@@ -101,7 +101,7 @@ class _Draft:
         self.reasons: dict[str, str] = {}
         self._mappings: dict[Path, dict[tuple[int, int], tuple[str, ...]]] = {}
         bodies = {id(one.body): getattr(one.body, "place", None) for one in self.template.resources}
-        self._copies = Counter((*place, place.column) for place in bodies.values() if isinstance(place, Opening))
+        self._copies = Counter((*place, place.column) for place in bodies.values() if isinstance(place, MappingStart))
 
     def place(self, paths: list[str]) -> None:
         """Make these changes together. Reading is the slow part, so they are split only if they do not read back."""

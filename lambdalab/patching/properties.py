@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lambdalab.aws import cfn
 from lambdalab.patching.editing import NotPlaced
 from lambdalab.templates.description import Template
-from lambdalab.templates.resources import PROVISIONED, SCALABLE, TABLE, Property
+from lambdalab.templates.resources import Property
 from lambdalab.templates.values import mentioned, text_of
 from lambdalab.templates.wording import key_of, property_value
 
@@ -53,7 +54,7 @@ def _provisioned(template: Template, name: str, setting: Property, value: Any) -
     """SAM's alias, if the function lacks one."""
     if not isinstance(value, int | None) or setting.name == "MinCapacity":
         raise NotPlaced("it is set by Application Auto Scaling")
-    if not value and setting.name != PROVISIONED:
+    if not value and setting.name != cfn.PROVISIONED:
         raise NotPlaced("what declares the provisioned concurrency has to be removed")
     function = template.functions[name].resource
     if not value or setting.stated or function.has("AutoPublishAlias"):
@@ -66,14 +67,15 @@ def _provisioned(template: Template, name: str, setting: Property, value: Any) -
 def _billing_mode(template: Template, prefix: str, plan: Mapping[str, Any]) -> Writes:
     """A table from provisioned to on demand, or back."""
     table = next(
-        (one for one in template.resources if one.type == TABLE and prefix == f"dependencies.{one.label}.table."), None
+        (one for one in template.resources if one.type == cfn.TABLE and prefix == f"dependencies.{one.label}.table."),
+        None,
     )
     if not table:
         raise NotPlaced("no template that was read holds this table")
     units = [plan.get(prefix + key, ...) for key in _UNITS]
     if ... in units or units.count(None) == 1:
         raise NotPlaced("a change of billing mode needs both the read and the write units")
-    targets = [one["ResourceId"] for one in template.resources if one.type == SCALABLE]
+    targets = [one["ResourceId"] for one in template.resources if one.type == cfn.SCALABLE]
     is_scaled = table.id in dict(mentioned(targets)) or f"table/{text_of(table['TableName'])}" in targets
     others = ("GlobalSecondaryIndexes", "OnDemandThroughput", "Replicas", "Replica")
     if is_scaled or any(map(table.has, others)):

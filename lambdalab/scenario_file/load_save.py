@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from lambdalab.io.opening import whole_text
 from lambdalab.io.output import check_output, write_output
 from lambdalab.model.base import Model
 from lambdalab.model.scenario import Scenario
@@ -88,15 +89,7 @@ def is_scenario_file(path: str | os.PathLike[str]) -> bool:
 def read_scenario_file(path: str | os.PathLike[str]) -> ScenarioFile:
     path = Path(path)
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_MB * 2**20 + 1)
-        if len(content) > MAX_FILE_MB * 2**20:
-            raise InputError(f"is over the limit of {MAX_FILE_MB} MB; put long lists of arrivals in a trace file")
-        return parse_scenario_file(content.decode("utf-8-sig"), path)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text, as TOML must be; save it as UTF-8") from None
+        return parse_scenario_file(whole_text(path, MAX_FILE_MB, "put long lists of arrivals in a trace file"), path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -67,7 +67,8 @@ class Links:
     def steps(self, name: str) -> list[dict[str, Any]]:
         """A function's inferred links as steps."""
         nodes = {verb: [self._node(one) for one in self.used[name] if one.verb == verb] for verb in ("calls", "sends")}
-        return [{"calls": node} for node in nodes["calls"]] + [{"sends": nodes["sends"]}] * bool(nodes["sends"])
+        calls: list[dict[str, Any]] = [{"calls": node} for node in nodes["calls"]]
+        return [*calls, {"sends": nodes["sends"]}] if nodes["sends"] else calls
 
     def undecided(self, function: DeclaredFunction) -> list[InferredLink]:
         """Its possible links that the file does not overrule, with `steps` or `traffic`."""
@@ -135,7 +136,7 @@ class Links:
         """One that has traffic of its own, as from its logs, runs by itself."""
         for source in self.sources[name]:
             trigger = next(iter(source.triggers), None)
-            if trigger and (called := self._source_of.get(trigger.authorizer)):  # type: ignore[arg-type]
+            if trigger and trigger.authorizer and (called := self._source_of.get(trigger.authorizer)):
                 stated = "authorizer" in as_mapping(source.table.get("trigger"))
                 if stated or (self._has_handler(called.function.name) and not called.has_traffic()):
                     self.authorizers[source.node] = called.node
@@ -151,7 +152,7 @@ class Links:
         """Whether it can run with no word from the file, and none of its functions has the traffic that it makes."""
         model = Workflow(definition=workflow.definition, type=workflow.type)
         tasks = [name for name, state in model.machine.states.items() if state.integration]
-        sources = [self._source_of.get(workflow.tasks.get(name)) for name in tasks]  # type: ignore[arg-type]
+        sources = [self._source_of.get(workflow.tasks[name]) if name in workflow.tasks else None for name in tasks]
         return not any(model.missing()) and all(source and not source.has_traffic() for source in sources)
 
     def _workflow(self, workflow: DeclaredWorkflow) -> dict[str, Any]:
@@ -190,4 +191,4 @@ def _sources(function: DeclaredFunction, table: Mapping[str, Any]) -> list[Decla
         else DeclaredSource(function, "", triggers, table)
         for name, triggers in declared.items()
     ]
-    return sources or [DeclaredSource(function, "", [], table)] * (not stated)
+    return sources if sources or stated else [DeclaredSource(function, "", [], table)]

@@ -30,7 +30,8 @@ GUESSES: dict[str, Any] = {
     "snapstart.restore_s": 0.5,
 }
 _NOT_IN_THE_MODEL = ("trigger.fifo", "snapstart")
-_NO_RUN_NEEDS = ("qualifier", "runtime", "trigger.dead_letter_retention_s", *_NOT_IN_THE_MODEL)
+_NO_RUN_NEEDS = ("qualifier", "runtime", "trigger.dead_letter_retention_s")
+_OF_THE_GATEWAY = ("trigger.gateway", "trigger.gateway_timeout_s", "trigger.authorizer.tokens", "trigger.routes")
 _MERGED = ("trigger", "snapstart", "trigger.authorizer", "trigger.throttle")  # key by key
 
 
@@ -276,7 +277,7 @@ def _merged(
     if "trigger.kind" in known and "trigger.kind" in doubted:  # a guess at another trigger altogether
         doubted = {key: value for key, value in doubted.items() if not key.startswith("trigger.")}
     guessed = [key for key in listed if key not in known and f"{key}.kind" not in known]
-    guessed += [key.removesuffix(".kind") for key in unresolved if key not in _NO_RUN_NEEDS]
+    guessed += [key.removesuffix(".kind") for key in unresolved if key not in _NO_RUN_NEEDS + _NOT_IN_THE_MODEL]
     stated = {key: value for key, value in known.items() if key not in _NOT_IN_THE_MODEL}
     assumed = {key: one.value for key, one in read.items() if isinstance(one, _Assumed)}
     return _guesses(unresolved, known) | assumed | doubted | stated | supplied, supplied, unresolved, guessed
@@ -298,8 +299,7 @@ def _lacking(
     function: DeclaredFunction, source: DeclaredSource | None, unresolved: Mapping[str, str], listed: Collection[str]
 ) -> dict[str, str]:
     """The unknowns that make a run of it say nothing, with their reasons."""
-    harmless = {*_NO_RUN_NEEDS, "trigger.gateway", "trigger.gateway_timeout_s", "trigger.authorizer.tokens"}
-    harmless = harmless - set(_NOT_IN_THE_MODEL) | {"trigger.routes"}
+    harmless = {*_NO_RUN_NEEDS, *_OF_THE_GATEWAY}
     trigger = next(iter(source.triggers), None) if source else None
     if not trigger or trigger.kind is not None:  # what callers invoke is taken as synchronous; what reads Kafka is not
         harmless.add("trigger.kind")

@@ -10,13 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from lambdalab.aws import cfn
 from lambdalab.support.errors import InputError
 from lambdalab.templates import sam
 from lambdalab.templates.cdk import CdkStack, construct_name, is_helper
 from lambdalab.templates.intrinsics import Resolver
 from lambdalab.templates.metadata import acceptances, read_collected
 from lambdalab.templates.properties import unread_limit
-from lambdalab.templates.resources import CDK_HELPER, FUNCTION, NESTED_STACK, WORKFLOW, Resource
+from lambdalab.templates.resources import Resource
 from lambdalab.templates.samconfig import CONFIG_ENV, configured_parameters
 from lambdalab.templates.size_limits import Budget
 from lambdalab.templates.stack import Stack
@@ -193,7 +194,7 @@ class _Template:
         unique = not self._parents and self._application.logical_ids[name] < 2
         resource = replace(
             bare,
-            type=CDK_HELPER if kind == FUNCTION and is_helper(f"{path}/{name}") else kind,
+            type=cfn.CDK_HELPER if kind == cfn.FUNCTION and is_helper(f"{path}/{name}") else kind,
             body=body,
             place=source or bare.place,
             doubt=created if isinstance(created, Unknown) else None,
@@ -214,7 +215,7 @@ class _Template:
     def _add_definition(self, kind: str, body: Block) -> None:
         """Put the definition of an API or a state machine in place of the path of its file."""
         keys = {"DefinitionUri": "DefinitionBody", "BodyS3Location": "Body"}
-        if kind in (WORKFLOW, "Serverless::StateMachine"):
+        if kind in (cfn.WORKFLOW, "Serverless::StateMachine"):
             keys = {"DefinitionUri": "Definition", "DefinitionS3Location": "Definition"}
         for pointer, inline in keys.items():
             if file := self._local(body.get(pointer)):
@@ -252,7 +253,7 @@ class _Template:
         """Its nested stacks whose templates are here."""
         children = {}
         for name, entry in self.document["Resources"].items():
-            if as_mapping(entry).get("Type") not in (f"AWS::{NESTED_STACK}", "AWS::Serverless::Application"):
+            if as_mapping(entry).get("Type") not in (f"AWS::{cfn.NESTED_STACK}", "AWS::Serverless::Application"):
                 continue
             own = section(entry, "Properties")
             locations = (section(entry, "Metadata").get("aws:asset:path"), own.get("Location"), own.get("TemplateURL"))

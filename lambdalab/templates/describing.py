@@ -7,29 +7,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from lambdalab.aws import limits
+from lambdalab.aws import cfn, limits
 from lambdalab.model.function import offers_snapstart
 from lambdalab.support.errors import InputError
-from lambdalab.templates.deliveries import Handover, deliveries
+from lambdalab.templates.deliveries import EventDelivery, deliveries
 from lambdalab.templates.description import DeclaredFunction, DeclaredTrigger, Settings, Template, joined
 from lambdalab.templates.gateways import Gateways
 from lambdalab.templates.polled import polled_triggers
 from lambdalab.templates.provisioning import provisions
 from lambdalab.templates.pushed import pushed_triggers
-from lambdalab.templates.resources import (
-    CDK_HELPER,
-    FUNCTION,
-    PERMISSION,
-    PROVISIONED,
-    QUEUE,
-    WORKFLOW,
-    Acceptance,
-    Omission,
-    Property,
-    Refusal,
-    Resource,
-    same_version,
-)
+from lambdalab.templates.resources import Acceptance, Omission, Property, Refusal, Resource, same_version
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.tables import Tables
 from lambdalab.templates.unread import unread_limits
@@ -62,7 +49,7 @@ def describe(stack: Stack, paths: list[Path]) -> Template:
         gateways.apis,
         unread_limits(stack, functions, wiring.users(), tables),
         list(dict.fromkeys(stack.omissions)),
-        helpers={helper.label for helper in stack.of(CDK_HELPER)},
+        helpers={helper.label for helper in stack.of(cfn.CDK_HELPER)},
         region=stack.region if isinstance(stack.region, str) else None,
         account=_account(stack, functions),
         resources=stack.resources,
@@ -74,14 +61,14 @@ def describe(stack: Stack, paths: list[Path]) -> Template:
 
 def _functions(stack: Stack, triggers: list[DeclaredTrigger]) -> list[DeclaredFunction]:
     """Those of the stack, and then any outside it that one of its mappings invokes."""
-    own: dict[Resource, list[DeclaredTrigger]] = {resource: [] for resource in stack.of(FUNCTION)}
+    own: dict[Resource, list[DeclaredTrigger]] = {resource: [] for resource in stack.of(cfn.FUNCTION)}
     provided = defaultdict(list)
     for trigger in triggers:
         own.setdefault(trigger.target.function, []).append(trigger)
     for provision in provisions(stack):
         provided[provision.target.function].append(provision)
     configs = stack.of("Lambda::RecursionConfig")
-    recursion = {stack.find(config["FunctionName"], FUNCTION): config for config in configs}
+    recursion = {stack.find(config["FunctionName"], cfn.FUNCTION): config for config in configs}
     log_groups = {text_of(group["LogGroupName"] or reference(group.id)): group for group in stack.of("Logs::LogGroup")}
     functions = []
     for resource, its_triggers in own.items():
@@ -112,16 +99,16 @@ def _by_name(functions: list[DeclaredFunction]) -> dict[str, DeclaredFunction]:
 
 def _precedence(trigger: DeclaredTrigger) -> tuple[Any, ...]:
     """The first in the file that surely runs and can be simulated. A schedule beside another is often a ping."""
-    unsure = trigger.doubt != trigger.target.function.doubt, trigger.by.type == PERMISSION and not trigger.by.event
+    unsure = trigger.doubt != trigger.target.function.doubt, trigger.by.type == cfn.PERMISSION and not trigger.by.event
     return not trigger.enabled, not isinstance(trigger.kind, str), trigger.traffic is not None, unsure, trigger.place
 
 
-def _starts(stack: Stack, delivered: list[Handover]) -> dict[Resource | None, list[Handover]]:
+def _starts(stack: Stack, delivered: list[EventDelivery]) -> dict[Resource | None, list[EventDelivery]]:
     """The rules and schedules that start each workflow."""
     starts = defaultdict(list)
     for delivery in delivered:
         if delivery.enabled is not False:
-            starts[stack.find(delivery.endpoint.value, WORKFLOW)].append(delivery)
+            starts[stack.find(delivery.endpoint.value, cfn.WORKFLOW)].append(delivery)
     return starts
 
 
@@ -130,7 +117,7 @@ def _accepted(stack: Stack, template: Template) -> dict[tuple[str, str], Accepta
     owned = {name: [workflow.resource] for name, workflow in template.workflows.items()}
     for name, function in template.functions.items():
         parts = _in_front_of(function)
-        owned[name] = [*parts, *stack.mentioned([one["RedrivePolicy"] for one in parts], QUEUE), function.resource]
+        owned[name] = [*parts, *stack.mentioned([one["RedrivePolicy"] for one in parts], cfn.QUEUE), function.resource]
     return {(one.rule, name): one for name, parts in owned.items() for part in parts for one in part.accepted[::-1]}
 
 
@@ -153,16 +140,10 @@ def _share_out_refusals(stack: Stack, template: Template) -> None:
 
 
 def _log_class(stack: Stack, function: Resource, groups: dict[str, Resource]) -> Settings:
-    names = (
-        function["LoggingConfig.LogGroup"],
-        *(
-            f"/aws/lambda/{text_of(one)}"
-            for one in (function["FunctionName"], reference(function.id), reference(function.id, "function_name"))
-        ),
-    )
-    group = stack.find(names[0], "Logs::LogGroup") or next(
-        filter(None, (groups.get(text_of(one)) for one in names)), None
-    )
+    own_names = function["FunctionName"], reference(function.id), reference(function.id, "function_name")
+    names = [function["LoggingConfig.LogGroup"], *(f"/aws/lambda/{text_of(one)}" for one in own_names)]
+    named = (groups[name] for name in map(text_of, names) if name in groups)
+    group = stack.find(names[0], "Logs::LogGroup") or next(named, None)
     if group and group["LogGroupClass"] == "INFREQUENT_ACCESS":
         return {"log_class": group.get("LogGroupClass").holding("infrequent_access")}
     return {}
@@ -170,11 +151,12 @@ def _log_class(stack: Stack, function: Resource, groups: dict[str, Resource]) ->
 
 def _refused_snapstart(function: Resource, settings: Settings) -> list[Refusal]:
     runtime = settings["runtime"]
-    if settings["snapstart"].value is not True or function["PackageType"] == "Image" or not runtime.known:
+    is_wanted = settings["snapstart"].value is True and function["PackageType"] != "Image"
+    if not is_wanted or not runtime.known or offers_snapstart(runtime.value) is not False:
         return []
     why = f"The runtime {runtime.value} has no SnapStart."
     fix = "Remove it, or deploy the function as a container image."
-    return [Refusal(function.label, settings["snapstart"], why, fix)] * (offers_snapstart(runtime.value) is False)
+    return [Refusal(function.label, settings["snapstart"], why, fix)]
 
 
 def _settings(function: Resource) -> Settings:
@@ -210,7 +192,9 @@ def _settings(function: Resource) -> Settings:
 def _add_provisioning(stack: Stack, function: DeclaredFunction) -> None:
     resource, provided = function.resource, function.provisions
     alias = resource.get("AutoPublishAlias") if resource.shorthand else None  # SAM makes its own
-    none = resource.setting("provisioned_concurrent_executions" if resource.terraform else PROVISIONED, 0, stated=False)
+    none = resource.setting(
+        "provisioned_concurrent_executions" if resource.terraform else cfn.PROVISIONED, 0, stated=False
+    )
     none = none._replace(within=alias.within) if alias else none._replace(owner=f"an alias of {function.name}")
     function.own["provisioned"] = provided[0].amount if provided else none
     if provided:

@@ -47,7 +47,7 @@ class DeclaredTrigger:
     period_s: Property | None = None  # the shortest time between two runs of that schedule
     misses_provisioned: bool = False
     reads_dead_letters: bool = False  # its queue is where failures are sent
-    aim: Property | None = None  # the property that names the function
+    endpoint: Property | None = None  # the property that names the function
 
     @property
     def place(self) -> Place:
@@ -120,11 +120,8 @@ class DeclaredFunction:
         for trigger in self.triggers:
             if trigger is self.triggers[0] or (trigger.kind and trigger.enabled is not False):
                 values = {key: one.value for key, one in (trigger.settings | trigger.wiring).items()}
-                alike = (
-                    repr((trigger.kind, trigger.traffic is None, values))
-                    if trigger.kind in ("sync", "async")
-                    else trigger
-                )
+                is_polled = trigger.kind not in ("sync", "async")
+                alike = trigger if is_polled else repr((trigger.kind, trigger.traffic is None, values))
                 groups.setdefault(alike, []).append(trigger)
         sources: dict[str, list[DeclaredTrigger]] = {}
         for group in groups.values():

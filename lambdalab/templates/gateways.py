@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lambdalab.aws import limits
+from lambdalab.aws import cfn, limits
 from lambdalab.templates.description import DeclaredTrigger, Settings
 from lambdalab.templates.properties import unread_limit
 from lambdalab.templates.pushed import Found, trigger_by
-from lambdalab.templates.resources import HTTP_API, REST_API, Property, Refusal, Resource, Target
+from lambdalab.templates.resources import Property, Refusal, Resource, Target
 from lambdalab.templates.routes import Route, Routes, route_key
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import Unknown, as_document, as_mapping, as_number, doubt_in, text_of, texts_in
@@ -50,7 +50,7 @@ class Gateways:
         is_websocket = bool(api and api["ProtocolType"] == "WEBSOCKET")
         noun = "a REST API" if route.is_rest else "a WebSocket API" if is_websocket else "an HTTP API"
         trigger = trigger_by(integration, _kind(integration), f"{noun} ({integration.label})", target)
-        trigger.aim, trigger.path = route.uri, [api] if api else []
+        trigger.endpoint, trigger.path = route.uri, [api] if api else []
         name = api.label if api else integration.label
         if not api:
             what = "Its API is not in the template, and may have a throttle"
@@ -79,7 +79,7 @@ class Gateways:
         if timeout.value is None and route.integration.shorthand and route.api in self._routes.unread:
             return timeout.holding(Unknown("the definition of its API was not read"))
         too_long = timeout.known and (timeout.value or 0) > limits.REST_TIMEOUT_S
-        if too_long and route.api and route.api.type == REST_API and _is_edge_optimized(route.api):
+        if too_long and route.api and route.api.type == cfn.REST_API and _is_edge_optimized(route.api):
             why = f"An edge-optimized API waits {limits.REST_TIMEOUT_S:g} s at most, and this is {timeout.value:g} s."
             fix = f"Lower it, stream the response, or make {route.api.label} Regional and have its quota raised."
             self._stack.refusals.append(Refusal(target.function.label, timeout, why, fix))
@@ -110,8 +110,8 @@ class Gateways:
     def _add_authorizer(self, trigger: DeclaredTrigger, route: Route) -> None:
         if not (written := route.authorizer) or not written.has("AuthorizerUri"):  # such as Cognito's, or a JWT's
             return
-        cached = route.is_rest or written.terraform
-        cache_s = written.get("AuthorizerResultTtlInSeconds").read(as_number, limits.AUTHORIZER_CACHE_S[0] * cached)
+        default_s = limits.AUTHORIZER_CACHE_S[0] if route.is_rest or written.terraform else 0.0
+        cache_s = written.get("AuthorizerResultTtlInSeconds").read(as_number, default_s)
         if written not in self._authorizers or not cache_s.known:
             what = "The authorizer's function is not in the template, or its cache cannot be resolved"
             trigger.limits.append(unread_limit(written.label, what, written.place))
@@ -123,9 +123,11 @@ class Gateways:
     def _stage_settings(self) -> Iterator[tuple[Resource | None, str | None, Resource]]:
         """Each API, with the key of a route, and a part that may hold a throttle for it."""
         stack = self._stack
-        stages = [(api, api) for api in stack.of(REST_API, HTTP_API) if api.shorthand]  # SAM's API is its stage too
+        stages = [
+            (api, api) for api in stack.of(cfn.REST_API, cfn.HTTP_API) if api.shorthand
+        ]  # SAM's API is its stage too
         for stage in stack.of("ApiGateway::Stage", "ApiGateway::Deployment", "ApiGatewayV2::Stage"):
-            api = stack.find(stage["RestApiId"] or stage["ApiId"], REST_API, HTTP_API)
+            api = stack.find(stage["RestApiId"] or stage["ApiId"], cfn.REST_API, cfn.HTTP_API)
             stages += [(api, one) for one in (stage, *stage.each("StageDescription")) if api]
         for api, stage in stages:
             yield from ((api, _EVERY_ROUTE, one) for one in (stage, *stage.each("DefaultRouteSettings")))
@@ -138,7 +140,7 @@ class Gateways:
                     yield from ((api, key, replace(one, body=body)) for key, body in one.body.items())
         for settings in stack.of("ApiGateway::MethodSettings"):  # Terraform's, for a path such as orders/GET
             path, _, method = text_of(settings["MethodPath"]).rpartition("/")
-            api = stack.find(settings["RestApiId"], REST_API)
+            api = stack.find(settings["RestApiId"], cfn.REST_API)
             yield from ((api, route_key(method, path), one) for one in settings.each("Settings"))
 
 

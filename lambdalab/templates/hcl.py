@@ -17,7 +17,7 @@ from tree_sitter import Language, Node, Parser
 from lambdalab.support.errors import InputError
 from lambdalab.templates.hcl_functions import FAULTS, Members, call, pairs
 from lambdalab.templates.size_limits import Budget, file_text
-from lambdalab.templates.values import Block, Opening, Place, Unknown, as_flag, as_number, doubt_in, text_of
+from lambdalab.templates.values import Block, MappingStart, Place, Unknown, as_flag, as_number, doubt_in, text_of
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "%": operator.mod}
 _ORDER: dict[str, Any] = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -98,7 +98,7 @@ def heredoc(text: str, place: Place | str) -> JsonText:
 
 def _body(node: Node, file: str) -> Body:
     labels = tuple(_text(part).strip('"') for part in node.children if part.type in ("identifier", "string_lit"))
-    body = Body(labels, Opening.at(file, node.start_point[0] + 1, node.start_point[1]))
+    body = Body(labels, MappingStart.at(file, node.start_point[0] + 1, node.start_point[1]))
     above = node
     while (before := above.prev_sibling or (above.parent and above.parent.prev_sibling)) and before.type == "comment":
         body.comments.append((_text(above := before), Place(file, before.start_point[0] + 1)))
@@ -263,7 +263,7 @@ class Scope:
         return "".join(self.budget.weigh(text_of(piece)) for piece in pieces)
 
     def _object(self, node: Node) -> Block | Unknown:
-        block = Block(Opening.at(self.file, node.start_point[0] + 1, node.start_point[1]))
+        block = Block(MappingStart.at(self.file, node.start_point[0] + 1, node.start_point[1]))
         for item in _inner(node, "object_elem"):
             name, value = _inner(item, "expression")
             key = _text(name) if [part.type for part in name.children] == ["variable_expr"] else self.value(name)
@@ -317,7 +317,9 @@ class Scope:
         if name in ("try", "can"):
             for value in self._those_that_work(nodes):
                 return value if name == "try" or isinstance(value, Unknown) else True
-            return False if name == "can" else nodes[len(nodes)]
+            if name == "try":
+                raise ValueError("none of the arguments of try() can be evaluated")
+            return False
         arguments = [self.budget.weigh(self.value(argument)) for argument in nodes]
         if lists and _inner(lists[0], "ellipsis") and isinstance(arguments[-1], list):
             arguments += arguments.pop()

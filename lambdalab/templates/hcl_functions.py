@@ -9,13 +9,8 @@ from typing import Any
 from lambdalab.templates.size_limits import Budget
 from lambdalab.templates.values import Block, Unknown, as_document, as_flag, as_number, doubt_in, text_of
 
-FAULTS = (
-    TypeError,
-    ValueError,
-    LookupError,
-    AttributeError,
-    ArithmeticError,
-)  # of an expression that Terraform refuses
+# What the evaluation of an expression raises, where Terraform would refuse it.
+FAULTS = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 
 
 class Members(list[Any]):

@@ -150,9 +150,11 @@ class Resolver:
                 return doubt_in(*argument) or self._named(".".join(argument))
             case "Equals", [left, right]:
                 return doubt_in(left, right) or left == right
-            case "Join", [str(joint), items]:
-                self._budget.spend(0, len(joint) * len(items) if isinstance(items, list) else 0)
-                return joint.join(map(text_of, items)) if isinstance(items, list) else doubt_in(items) or items[None]
+            case "Join", [str(joint), list(items)]:
+                self._budget.spend(0, len(joint) * len(items))
+                return joint.join(map(text_of, items))
+            case "Join", [str(), items]:
+                return doubt_in(items) or Unknown("its Fn::Join is malformed, or finds nothing")
             case "Split", [str(joint), text] if joint:
                 return doubt_in(text) or text.split(joint)
             case "Select", [index, items]:
@@ -161,7 +163,7 @@ class Resolver:
             case "FindInMap", [*keys] if len(keys) > 2:
                 return doubt_in(*keys[:3]) or self._looked_up(*keys)
             case "Length", list():
-                return len(argument)
+                return str(len(argument))  # every number in a template is read as text
             case "ToJsonString", _:
                 return argument
             case "ImportValue", str():

@@ -7,35 +7,24 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
-from lambdalab.templates.resources import (
-    ALIAS,
-    BUCKET,
-    BUS,
-    FUNCTION,
-    QUEUE,
-    ROLE,
-    STREAM,
-    TABLE,
-    TOPIC,
-    WORKFLOW,
-    Resource,
-)
+from lambdalab.aws import cfn
+from lambdalab.templates.resources import Resource
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import Unknown, as_document, as_list, as_mapping, text_of, texts_in
 
 WRITES = {
-    QUEUE: ("sqs:sendmessage",),
-    TOPIC: ("sns:publish",),
-    BUS: ("events:putevents",),
-    STREAM: ("kinesis:putrecord", "kinesis:putrecords"),
-    TABLE: ("dynamodb:putitem", "dynamodb:updateitem", "dynamodb:batchwriteitem", "dynamodb:deleteitem"),
-    BUCKET: ("s3:putobject",),
-    FUNCTION: ("lambda:invokefunction",),
-    ALIAS: ("lambda:invokefunction",),
-    WORKFLOW: ("states:startexecution", "states:startsyncexecution"),
+    cfn.QUEUE: ("sqs:sendmessage",),
+    cfn.TOPIC: ("sns:publish",),
+    cfn.BUS: ("events:putevents",),
+    cfn.STREAM: ("kinesis:putrecord", "kinesis:putrecords"),
+    cfn.TABLE: ("dynamodb:putitem", "dynamodb:updateitem", "dynamodb:batchwriteitem", "dynamodb:deleteitem"),
+    cfn.BUCKET: ("s3:putobject",),
+    cfn.FUNCTION: ("lambda:invokefunction",),
+    cfn.ALIAS: ("lambda:invokefunction",),
+    cfn.WORKFLOW: ("states:startexecution", "states:startsyncexecution"),
 }
 _READS = ("dynamodb:getitem", "dynamodb:query", "dynamodb:scan", "dynamodb:batchgetitem")
-_USES = (*WRITES[TABLE], *_READS)
+_USES = (*WRITES[cfn.TABLE], *_READS)
 # SAM's policy templates, and AWS's managed policies, as the actions that matter here.
 _SAM_POLICIES = {
     "SQSSendMessagePolicy": "sqs:sendmessage",
@@ -86,9 +75,11 @@ def grants_by_function(stack: Stack) -> dict[Resource, list[Grants]]:
     """Each policy is read once, however many functions have it."""
     attached: dict[Resource, list[Resource]] = defaultdict(list)
     for policy in stack.of(*_POLICIES):
-        for role in filter(None, (stack.find(name, ROLE) for name in as_list(policy["Roles"] or policy["RoleName"]))):
+        for role in filter(
+            None, (stack.find(name, cfn.ROLE) for name in as_list(policy["Roles"] or policy["RoleName"]))
+        ):
             attached[role] += [policy, *stack.mentioned(policy["PolicyArn"], *_POLICIES)]
-    for role in stack.of(ROLE):
+    for role in stack.of(cfn.ROLE):
         attached[role] += [role, *stack.mentioned(role.body, *_POLICIES)]
     holders = Counter(policy for policies in attached.values() for policy in set(policies))
 
@@ -106,15 +97,15 @@ def grants_by_function(stack: Stack) -> dict[Resource, list[Grants]]:
     }
     own: dict[Resource, Grants] = defaultdict(Grants)
     for connector in stack.of("Serverless::Connector"):
-        sources = stack.mentioned(connector.sibling(connector["Source.Id"]), FUNCTION)
+        sources = stack.mentioned(connector.sibling(connector["Source.Id"]), cfn.FUNCTION)
         targets = stack.mentioned([connector.sibling(one["Id"]) for one in connector.each("Destination")], *WRITES)
         for source in sources:
             own[source].writes |= dict.fromkeys(targets if "Write" in as_list(connector["Permissions"]) else ())
-            own[source].tables |= dict.fromkeys(one for one in targets if one.type == TABLE)
+            own[source].tables |= dict.fromkeys(one for one in targets if one.type == cfn.TABLE)
     found = {}
-    for function in stack.of(FUNCTION):
+    for function in stack.of(cfn.FUNCTION):
         _add(stack, own[function], {"Policies": function["Policies"]}, function.environment)
-        its_role = stack.find(function["Role"], ROLE)
+        its_role = stack.find(function["Role"], cfn.ROLE)
         own[function].partly_unread |= function.has("Role") and not its_role
         found[function] = [own[function], *(of_role[its_role] if its_role else ())]
         found[function] += [of_policies(one) for one in stack.mentioned(function["Policies"], *_POLICIES)]
@@ -161,18 +152,18 @@ def _is_unread(stack: Stack, policy: Any) -> bool:
 
 def _allow(stack: Stack, grants: Grants, actions: frozenset[str], addresses: Any, environment: str) -> None:
     written = [type_ for type_, writes in WRITES.items() if _allows(actions, writes)]
-    types = [*written, TABLE] if _allows(actions, _READS) else written
+    types = [*written, cfn.TABLE] if _allows(actions, _READS) else written
     for address in texts_in(addresses) if types else ():
         if address and "/stream/" in text_of(address):
             continue
-        by_name = stack.find(address, *types) or (BUS in types and stack.bus(address, environment))
+        by_name = stack.find(address, *types) or (cfn.BUS in types and stack.bus(address, environment))
         found = stack.mentioned(address, *types) or ([by_name] if by_name else [])
         grants.writes |= dict.fromkeys(one for one in found if one.type in written)
-        grants.tables |= dict.fromkeys(one for one in found if one.type == TABLE)
+        grants.tables |= dict.fromkeys(one for one in found if one.type == cfn.TABLE)
         if found or stack.mentioned(address):
             continue
         if is_pattern := re.search(r"(?<!/index/)\*$", text_of(address)):
             grants.anywhere |= actions
         # A pattern such as table/shop-* can match tables that no template declares.
-        if TABLE in types and (":table/" in text_of(address) or (set(types) == {TABLE} and not is_pattern)):
+        if cfn.TABLE in types and (":table/" in text_of(address) or (set(types) == {cfn.TABLE} and not is_pattern)):
             grants.has_outside_table = True

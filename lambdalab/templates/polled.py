@@ -3,41 +3,27 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lambdalab.aws import limits
+from lambdalab.aws import cfn, limits
 from lambdalab.templates.description import DeclaredTrigger, Settings
 from lambdalab.templates.properties import unread_limit
-from lambdalab.templates.resources import (
-    CDK_HELPER,
-    FUNCTION,
-    MAPPING,
-    ON_FAILURE,
-    QUEUE,
-    REMOTE_MODULE,
-    STREAM,
-    TABLE,
-    TOPIC,
-    Property,
-    Refusal,
-    Resource,
-    Target,
-)
+from lambdalab.templates.resources import Property, Refusal, Resource, Target
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import Block, Unknown, as_flag, as_list, as_number, doubt_in, text_of
 
-_SERVICES = {QUEUE: "sqs", STREAM: "kinesis", TABLE: "dynamodb"}
+_SERVICES = {cfn.QUEUE: "sqs", cfn.STREAM: "kinesis", cfn.TABLE: "dynamodb"}
 _NOUNS = {"sqs": "queue", "kinesis": "stream", "dynamodb": "table"}
 _OTHERS = {"msk": "Kafka", "selfmanagedkafka": "Kafka", "mq": "Amazon MQ", "documentdb": "DocumentDB"}
 _SIGNS = {"Topics": "msk", "SelfManagedEventSource": "msk", "Queues": "mq", "DocumentDBEventSourceConfig": "documentdb"}
 _RECEIVES_IN_A_POLICY = 10
-_FAILURES_GO_TO = ("RedrivePolicy", "DeadLetterConfig", ON_FAILURE)
+_FAILURES_GO_TO = ("RedrivePolicy", "DeadLetterConfig", cfn.ON_FAILURE)
 
 
 def polled_triggers(stack: Stack) -> Iterator[DeclaredTrigger]:
-    redrives = {stack.find(policy["QueueUrl"], QUEUE): policy for policy in stack.of("SQS::RedrivePolicy")}
+    redrives = {stack.find(policy["QueueUrl"], cfn.QUEUE): policy for policy in stack.of("SQS::RedrivePolicy")}
     outside: dict[str, Resource] = {}
-    of_failures = set(stack.mentioned([one[path] for one in stack.resources for path in _FAILURES_GO_TO], QUEUE))
-    for mapping in stack.of(MAPPING):
-        if stack.mentioned(mapping["FunctionName"], CDK_HELPER):
+    of_failures = set(stack.mentioned([one[path] for one in stack.resources for path in _FAILURES_GO_TO], cfn.QUEUE))
+    for mapping in stack.of(cfn.MAPPING):
+        if stack.mentioned(mapping["FunctionName"], cfn.CDK_HELPER):
             continue
         target = stack.target(mapping["FunctionName"]) or _stand_in(stack, mapping, outside)
         arn = mapping["EventSourceArn"]
@@ -47,7 +33,7 @@ def polled_triggers(stack: Stack) -> Iterator[DeclaredTrigger]:
         source = f"{_NOUNS[service]} {feed.label}" if feed and service in _NOUNS else mapping.label
         enabled = mapping.get("Enabled").read(as_flag, True)
         trigger = DeclaredTrigger(None, source, target, mapping, mapping.doubt, enabled.value, feed=feed)
-        trigger.aim, trigger.filtered = mapping.get("FunctionName"), mapping.has("FilterCriteria")
+        trigger.endpoint, trigger.filtered = mapping.get("FunctionName"), mapping.has("FilterCriteria")
         trigger.limits = [unread_limit(one.label, "Enhanced fan-out pushes records", one.place) for one in consumers]
         if service in _OTHERS:
             trigger.source = f"{_OTHERS[service]} ({mapping.label})"
@@ -57,7 +43,7 @@ def polled_triggers(stack: Stack) -> Iterator[DeclaredTrigger]:
             stack.refusals += _refused(stack, trigger, redrives.get(feed, feed) if feed else None)
         elif service:
             trigger.kind, trigger.settings = "stream", _of_stream(mapping, feed, service)
-            if feed and feed.type == TABLE:
+            if feed and feed.type == cfn.TABLE:
                 trigger.wiring["trigger.table"] = mapping.get("EventSourceArn").holding(feed.label)
         else:
             trigger.kind = doubt_in(arn) or Unknown("the kind of its source is not known")
@@ -68,28 +54,23 @@ def polled_triggers(stack: Stack) -> Iterator[DeclaredTrigger]:
 
 def _stand_in(stack: Stack, mapping: Resource, made: dict[str, Resource]) -> Target:
     """A function with unknown settings, for a mapping whose own is elsewhere. The mapping can still be at fault."""
-    modules = stack.mentioned(mapping["FunctionName"], REMOTE_MODULE)
+    modules = stack.mentioned(mapping["FunctionName"], cfn.REMOTE_MODULE)
     name = modules[0].label if modules else f"the function of {mapping.label}"
     unknown = doubt_in(mapping["FunctionName"]) or Unknown("the function is not in the template")
     if name not in made:
         body = Block(mapping.place)
         body.rest = Unknown(unknown.reason)
-        made[name] = mapping.part(name, FUNCTION, body)
+        made[name] = mapping.part(name, cfn.FUNCTION, body)
     return Target(made[name], Unknown(unknown.reason))
 
 
 def _refused(stack: Stack, trigger: DeclaredTrigger, redrive: Resource | None) -> Iterator[Refusal]:
     name, most = trigger.target.function.label, trigger.settings["maximum_concurrency"]
-    if (
-        most.stated
-        and most.known
-        and trigger.by.has("ProvisionedPollerConfig")
-        and trigger.by.get("ProvisionedPollerConfig").known
-    ):
-        yield Refusal(
-            name, most, "A mapping cannot have both provisioned pollers and a maximum concurrency.", "Remove one."
-        )
-    if redrive and (dead := stack.find(redrive["RedrivePolicy.deadLetterTargetArn"], QUEUE)):
+    has_pollers = trigger.by.has("ProvisionedPollerConfig") and trigger.by.get("ProvisionedPollerConfig").known
+    if most.stated and most.known and has_pollers:
+        why = "A mapping cannot have both provisioned pollers and a maximum concurrency."
+        yield Refusal(name, most, why, "Remove one.")
+    if redrive and (dead := stack.find(redrive["RedrivePolicy.deadLetterTargetArn"], cfn.QUEUE)):
         fifo, own = dead.get("FifoQueue").read(as_flag, False), trigger.settings["fifo"]
         if fifo.known and own.known and fifo.value != own.value:
             kind = "FIFO" if own.value else "standard"
@@ -143,13 +124,13 @@ def _of_queue(
         receives = receives.holding(policy.doubt or receives.value)
     elif None in redrives and not receives.stated:
         receives = receives.holding(Unknown(f"the queue of {redrives[None].label} is not known"))
-    topic = stack.find(queue["Topic"], TOPIC)
+    topic = stack.find(queue["Topic"], cfn.TOPIC)
     fifo = (topic.get("FifoTopic") if topic else queue.get("FifoQueue")).read(as_flag, False)
     groups = Unknown("no template gives the number of message groups") if fifo.value is True else fifo.value or None
     if policy.has("RedrivePolicy"):
         address = policy.get("RedrivePolicy.deadLetterTargetArn")
         unseen = address.holding(Unknown("the dead-letter queue is not in the template"))
-        dead = stack.find(address.value, QUEUE)
+        dead = stack.find(address.value, cfn.QUEUE)
         kept = dead.get("MessageRetentionPeriod").read(as_number, limits.SQS_RETENTION_S) if dead else unseen
         settings["dead_letter_retention_s"] = kept
     if fifo.value is True:
@@ -174,7 +155,7 @@ def _of_stream(mapping: Resource, stream: Resource | None, service: str) -> Sett
         "max_retries": mapping.get("MaximumRetryAttempts").read(capped),
         "max_age_s": mapping.get("MaximumRecordAgeInSeconds").read(capped),
         "bisect": mapping.get("BisectBatchOnFunctionError").read(as_flag, False),
-        "on_failure": mapping.get(ON_FAILURE).read(lambda _: "destination", "drop"),
+        "on_failure": mapping.get(cfn.ON_FAILURE).read(lambda _: "destination", "drop"),
     }
     if service == "dynamodb":
         source = mapping.get("EventSourceArn")

@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from lambdalab.aws import cfn
 from lambdalab.model.unread import UnreadLimit
-from lambdalab.templates.resources import FUNCTION, Property, Refusal, Resource
+from lambdalab.templates.resources import Property, Refusal, Resource
 from lambdalab.templates.values import Block, Place, Unknown
 
 _ALIKE = 0.88  # a letter or two in a property's name
@@ -69,6 +70,6 @@ def misspelt(resource: Resource) -> Iterator[Refusal]:
         for meant in (names[name] for name in get_close_matches(key.lower(), names, 1, _ALIKE)):
             if meant not in resource.body:
                 resource.body.put(meant, Unknown(f"it is misspelt, as {key}"), resource.body.places[key])
-            function = resource.label if resource.type == FUNCTION else None
+            function = resource.label if resource.type == cfn.FUNCTION else None
             why = f"{resource.label} has `{key}`, which is not a property of its type."
             yield Refusal(function, resource.get(key).holding(None), why, f"Write `{meant}`.")

@@ -3,21 +3,10 @@
 from collections import defaultdict
 from typing import Any
 
-from lambdalab.aws import limits
+from lambdalab.aws import cfn, limits
 from lambdalab.templates.description import Provision
 from lambdalab.templates.properties import unread_limit
-from lambdalab.templates.resources import (
-    ALIAS,
-    LATEST,
-    PROVISIONED,
-    SCALABLE,
-    SCALING_POLICY,
-    VERSION,
-    Property,
-    Refusal,
-    Resource,
-    Target,
-)
+from lambdalab.templates.resources import LATEST, Property, Refusal, Resource, Target
 from lambdalab.templates.schedules import cron, has_passed
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import Unknown, as_number, doubt_in, reference, text_of
@@ -25,8 +14,8 @@ from lambdalab.templates.values import Unknown, as_number, doubt_in, reference, 
 
 def provisions(stack: Stack) -> list[Provision]:
     found: dict[tuple[Resource, Any], Provision] = {}
-    for resource in stack.of(ALIAS, VERSION, "Lambda::Provisioning"):
-        amount = resource.get(PROVISIONED).read(as_number)
+    for resource in stack.of(cfn.ALIAS, cfn.VERSION, "Lambda::Provisioning"):
+        amount = resource.get(cfn.PROVISIONED).read(as_number)
         if resource.type == "Lambda::Provisioning" or resource["Name"] == LATEST:
             target = stack.target(resource["FunctionName"], resource["Qualifier"])
         else:
@@ -38,13 +27,12 @@ def provisions(stack: Stack) -> list[Provision]:
                 version = resource.get("FunctionVersion")
                 stack.refusals.append(Refusal(target.function.label, version, why, "Point it at a published version."))
     parts = defaultdict(list)  # the policies and scheduled actions of each scalable target
-    for part in stack.of(SCALING_POLICY, "ApplicationAutoScaling::ScheduledAction"):
-        scalable = stack.find([part["ScalingTargetId"], part["ResourceId"]][part["ScalingTargetId"] is None], SCALABLE)
+    for part in stack.of(cfn.SCALING_POLICY, "ApplicationAutoScaling::ScheduledAction"):
+        scalable = stack.find(part["ScalingTargetId"] or part["ResourceId"], cfn.SCALABLE)
         parts[text_of((scalable or part)["ResourceId"])].append(part)
-    for scalable in stack.of(SCALABLE):
-        if "function:" in (name := text_of(scalable["ResourceId"])) and (
-            target := stack.target(scalable["ResourceId"])
-        ):
+    for scalable in stack.of(cfn.SCALABLE):
+        name = text_of(scalable["ResourceId"])
+        if "function:" in name and (target := stack.target(scalable["ResourceId"])):
             fixed = found.get((target.function, target.qualifier))
             scaled = _scaled(stack, scalable, target, parts[name], fixed.amount.value if fixed else 0)
             found[target.function, target.qualifier] = scaled
@@ -62,24 +50,25 @@ def _scaled(stack: Stack, scalable: Resource, target: Target, parts: list[Resour
         return Provision(target, setting, (unread_limit(name, left_out, scalable.place),) if left_out else ())
 
     low, high = as_number(scalable["MinCapacity"]), as_number(scalable["MaxCapacity"])
-    actions = [*scalable.each("ScheduledActions"), *(part for part in parts if part.type != SCALING_POLICY)]
+    actions = [*scalable.each("ScheduledActions"), *(part for part in parts if part.type != cfn.SCALING_POLICY)]
     suspended = scalable.has("SuspendedState.ScheduledScalingSuspended")
     actions = [action for action in actions if not suspended and not has_passed(action["EndTime"])]
     if doubt := doubt_in(low, high, *(one.doubt for one in parts if one.doubt != scalable.doubt)):
         return provision(doubt)
     for policy in parts:
-        aim = policy.get("TargetTrackingScalingPolicyConfiguration.TargetValue").read(as_number)
+        share = policy.get("TargetTrackingScalingPolicyConfiguration.TargetValue").read(as_number)
         least, most = limits.TRACKING_TARGETS
-        if aim.stated and aim.known and not least <= aim.value <= most:
+        if share.stated and share.known and not least <= share.value <= most:
             if not policy.has("TargetTrackingScalingPolicyConfiguration.CustomizedMetricSpecification"):
-                why = f"The target is a share of the environments, from {least} to {most}, and this is {aim.value:g}."
-                stack.refusals.append(Refusal(target.function.label, aim, why, "Write 70% as 0.7."))
+                why = f"The target is a share of the environments, from {least} to {most}, and this is {share.value:g}."
+                stack.refusals.append(Refusal(target.function.label, share, why, "Write 70% as 0.7."))
             return provision(Unknown("its target is not a share of the environments"))
-        if aim.value is not None:
-            tracking = {"kind": "tracking", "target": aim.value, "min": low, "max": high}
-            return provision(doubt_in(aim.value) or tracking, "A schedule moves the bounds of tracking" * bool(actions))
+        if share.value is not None:
+            tracking = {"kind": "tracking", "target": share.value, "min": low, "max": high}
+            left_out = "A schedule moves the bounds of tracking" if actions else ""
+            return provision(doubt_in(share.value) or tracking, left_out)
     skips_days = any(times.days_per_month for action in actions if (times := cron(action["Schedule"])))
-    return provision(_scheduled(actions, start, low, high), "It scales on some days only" * skips_days)
+    return provision(_scheduled(actions, start, low, high), "It scales on some days only" if skips_days else "")
 
 
 def _scheduled(actions: list[Resource], count: Any, low: Any, high: Any) -> Any:

@@ -4,22 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lambdalab.aws import limits
-from lambdalab.templates.deliveries import Handover
+from lambdalab.aws import cfn, limits
+from lambdalab.templates.deliveries import EventDelivery
 from lambdalab.templates.description import DeclaredTrigger, Settings
 from lambdalab.templates.properties import unread_limit
-from lambdalab.templates.resources import (
-    ALIAS,
-    CDK_HELPER,
-    FUNCTION,
-    ON_FAILURE,
-    ON_SUCCESS,
-    PERMISSION,
-    VERSION,
-    Resource,
-    Target,
-    same_version,
-)
+from lambdalab.templates.resources import Resource, Target, same_version
 from lambdalab.templates.sam import EVENT_INVOKE_NAMES
 from lambdalab.templates.schedules import shortest_gap_s
 from lambdalab.templates.stack import Stack
@@ -50,7 +39,7 @@ _CALLERS = {
 
 
 def pushed_triggers(
-    stack: Stack, delivered: list[Handover], others: Found, idle_apis: set[Resource]
+    stack: Stack, delivered: list[EventDelivery], others: Found, idle_apis: set[Resource]
 ) -> list[DeclaredTrigger]:
     """With `others`, those of gateways and workflows. `idle_apis` invoke nothing beyond those."""
     found = [*others, *_delivered(stack, delivered), *_others(stack)]
@@ -77,14 +66,16 @@ def named_targets(stack: Stack, caller: Resource) -> Iterator[Target]:
     """Every function that a resource names, other than in its permissions."""
     named = {key: value for key, value in as_mapping(caller.body).items() if key not in ("Policies", "Events")}
     for mention in dict.fromkeys(mentioned(named)):
-        if stack.mentioned(value := reference(*mention), FUNCTION, ALIAS, VERSION) and (to := stack.target(value)):
+        if stack.mentioned(value := reference(*mention), cfn.FUNCTION, cfn.ALIAS, cfn.VERSION) and (
+            to := stack.target(value)
+        ):
             # The text around the reference may add a qualifier.
             yield to._replace(qualifier=Unknown(f"{caller.label} chooses it")) if to.version is None else to
 
 
 def _permitted(stack: Stack, seen: set[tuple[str, Resource]], idle_apis: set[Resource]) -> Found:
     """A permission stands for a trigger only where the service's own resource was not found."""
-    for permission in stack.of(PERMISSION):
+    for permission in stack.of(cfn.PERMISSION):
         target = stack.target(permission["FunctionName"], permission["Qualifier"])
         principal = text_of(permission["Principal"])
         service = "lambda.alarms" if principal.startswith("lambda.alarms") else principal.partition(".")[0]
@@ -115,7 +106,7 @@ def _asynchronous(target: Target, configs: list[tuple[Resource, Target]]) -> Set
             break
         if same_version(own, target) is not False:
             config = replace(declared, body=doubt or Unknown(f"{declared.label} may be for another qualifier"))
-    kept = config.get(ON_FAILURE).read(lambda _: "destination")
+    kept = config.get(cfn.ON_FAILURE).read(lambda _: "destination")
     if kept.value is None:
         kept = function.get("DeadLetterConfig.TargetArn").read(lambda _: "dead-letter-queue", "drop")
     return {
@@ -135,14 +126,13 @@ def _absent_config(function: Resource) -> Resource:
     return replace(config, name=f"an AWS::Lambda::EventInvokeConfig for {function.label}")
 
 
-def _delivered(stack: Stack, delivered: list[Handover]) -> Found:
+def _delivered(stack: Stack, delivered: list[EventDelivery]) -> Found:
     for one in delivered:
         if target := stack.target(one.endpoint.value):
-            noun = one.origin and {"sns": "topic", "s3": "bucket"}.get(one.service)
-            trigger = trigger_by(
-                one.by, "async", f"{noun} {one.origin.label}" if one.origin and noun else one.by.label, target
-            )
-            trigger.feed, trigger.aim, trigger.filtered = one.origin, one.endpoint, one.filtered
+            noun = {"sns": "topic", "s3": "bucket"}.get(one.service)
+            source = f"{noun} {one.origin.label}" if one.origin and noun else one.by.label
+            trigger = trigger_by(one.by, "async", source, target)
+            trigger.feed, trigger.endpoint, trigger.filtered = one.origin, one.endpoint, one.filtered
             trigger.enabled, trigger.traffic = one.enabled, one.traffic
             if one.traffic is not None:
                 trigger.period_s = one.by.get("ScheduleExpression").read(shortest_gap_s)
@@ -154,16 +144,14 @@ def _others(stack: Stack) -> Found:
         if target := stack.target(url["TargetFunctionArn"], url["Qualifier"] or None):
             yield "url", trigger_by(url, "sync", "its URL", target)
     for config in stack.of("Lambda::EventInvokeConfig"):
-        for value in (config[ON_SUCCESS], config[ON_FAILURE]):
+        for value in (config[cfn.ON_SUCCESS], config[cfn.ON_FAILURE]):
             if target := stack.target(value.get("Destination") if isinstance(value, dict) else value):
                 yield "lambda", trigger_by(config, "async", f"a destination of {config.label}", target)
     for custom in stack.resources:
         if custom.type.startswith(_CUSTOM) and (target := stack.target(custom["ServiceToken"])):
-            yield (
-                "cloudformation",
-                _on_deployment(trigger_by(custom, "async", f"CloudFormation, as it deploys {custom.label}", target)),
-            )
-    for helper in stack.of(CDK_HELPER):
+            source = f"CloudFormation, as it deploys {custom.label}"
+            yield "cloudformation", _on_deployment(trigger_by(custom, "async", source, target))
+    for helper in stack.of(cfn.CDK_HELPER):
         for target in named_targets(stack, helper):
             yield "lambda", _on_deployment(trigger_by(helper, "sync", f"the CDK's provider {helper.label}", target))
     for caller in stack.of(*_CALLERS):

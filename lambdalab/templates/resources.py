@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from lambdalab.templates.construct_props import construct_prop
 from lambdalab.templates.values import (
     Block,
-    Opening,
+    MappingStart,
     Place,
     Unknown,
     as_document,
@@ -19,17 +19,6 @@ from lambdalab.templates.values import (
     text_of,
 )
 
-FUNCTION, ALIAS, VERSION = "Lambda::Function", "Lambda::Alias", "Lambda::Version"
-QUEUE, TOPIC, STREAM, TABLE = "SQS::Queue", "SNS::Topic", "Kinesis::Stream", "DynamoDB::Table"
-BUS, RULE, BUCKET, ROLE = "Events::EventBus", "Events::Rule", "S3::Bucket", "IAM::Role"
-MAPPING, PERMISSION = "Lambda::EventSourceMapping", "Lambda::Permission"
-WORKFLOW, NESTED_STACK = "StepFunctions::StateMachine", "CloudFormation::Stack"
-REST_API, HTTP_API = "ApiGateway::RestApi", "ApiGatewayV2::Api"
-SUBSCRIPTION, SCHEDULE = "SNS::Subscription", "Scheduler::Schedule"
-SCALABLE, SCALING_POLICY = "ApplicationAutoScaling::ScalableTarget", "ApplicationAutoScaling::ScalingPolicy"
-REMOTE_MODULE, CDK_HELPER = "Terraform::Module", "CDK::Helper"
-PROVISIONED = "ProvisionedConcurrencyConfig.ProvisionedConcurrentExecutions"
-ON_FAILURE, ON_SUCCESS = "DestinationConfig.OnFailure.Destination", "DestinationConfig.OnSuccess.Destination"
 LATEST = "$LATEST"
 PUBLISHED = "a published version"
 
@@ -48,7 +37,7 @@ class Property(NamedTuple):
     owner: str
     stated: bool = True
     syntax: Syntax = "cloudformation"
-    within: Opening | None = None
+    within: MappingStart | None = None
 
     @property
     def known(self) -> bool:
@@ -145,7 +134,7 @@ class Resource:
             value = value.get(key, getattr(value, "rest", None))
         setting = self.setting(name, value, place, stated and value is not None)
         opening = getattr(self.body, "place", None)
-        return setting._replace(within=opening) if isinstance(opening, Opening) and not self.construct else setting
+        return setting._replace(within=opening) if isinstance(opening, MappingStart) and not self.construct else setting
 
     def __getitem__(self, path: str) -> Any:
         return self.get(path).value
@@ -166,14 +155,8 @@ class Resource:
         self, name: str, type_: str, body: Any = None, place: Place | None = None, /, **implied: Any
     ) -> "Resource":
         """Another resource, for which this one's shorthand stands."""
-        own: dict[str, Any] = {
-            "id": self.stack + name,
-            "name": name,
-            "type": type_,
-            "body": body,
-            "place": place or self.place,
-        }
-        return replace(self, **own, declared_as="", renamed={}, implied=implied)
+        part = replace(self, id=self.stack + name, name=name, type=type_, body=body, place=place or self.place)
+        return replace(part, declared_as="", renamed={}, implied=implied)
 
     def sibling(self, value: Any) -> list[Any]:
         """SAM takes a bare logical id, as well as a reference."""

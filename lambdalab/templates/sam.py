@@ -4,33 +4,34 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from lambdalab.aws import cfn
 from lambdalab.templates import resources
 from lambdalab.templates.intrinsics import is_intrinsic
 from lambdalab.templates.properties import misspelt, unread_limit
-from lambdalab.templates.resources import ALIAS, MAPPING, PERMISSION, QUEUE, SUBSCRIPTION, VERSION, Property, Resource
+from lambdalab.templates.resources import Property, Resource
 from lambdalab.templates.stack import Stack
-from lambdalab.templates.values import Block, as_flag, as_list, as_mapping, reference, section, text_of
+from lambdalab.templates.values import Block, as_flag, as_list, as_mapping, doubt_in, reference, section, text_of
 
 FUNCTION = "Serverless::Function"
 IMPLICIT_APIS = {"Api": "ServerlessRestApi", "HttpApi": "ServerlessHttpApi"}  # by the type of the event
 EVENT_INVOKE_NAMES = {
     "MaximumRetryAttempts": "EventInvokeConfig.MaximumRetryAttempts",
     "MaximumEventAgeInSeconds": "EventInvokeConfig.MaximumEventAgeInSeconds",
-    resources.ON_FAILURE: "EventInvokeConfig.DestinationConfig.OnFailure",
-    resources.ON_SUCCESS: "EventInvokeConfig.DestinationConfig.OnSuccess",
+    cfn.ON_FAILURE: "EventInvokeConfig.DestinationConfig.OnFailure",
+    cfn.ON_SUCCESS: "EventInvokeConfig.DestinationConfig.OnSuccess",
 }
 _DEFINITION = {"Body": "DefinitionBody", "BodyS3Location": "DefinitionUri"}
 # The type that each is read as, and its own names for that type's properties.
 _SAME_AS: dict[str, tuple[str, dict[str, str]]] = {
-    FUNCTION: (resources.FUNCTION, {"DeadLetterConfig.TargetArn": "DeadLetterQueue.TargetArn"}),
-    "DynamoDB::GlobalTable": (resources.TABLE, {}),
-    "Serverless::SimpleTable": (resources.TABLE, {}),
-    "Serverless::Application": (resources.NESTED_STACK, {}),
-    "Serverless::Api": (resources.REST_API, _DEFINITION),
-    "Serverless::HttpApi": (resources.HTTP_API, _DEFINITION),
+    FUNCTION: (cfn.FUNCTION, {"DeadLetterConfig.TargetArn": "DeadLetterQueue.TargetArn"}),
+    "DynamoDB::GlobalTable": (cfn.TABLE, {}),
+    "Serverless::SimpleTable": (cfn.TABLE, {}),
+    "Serverless::Application": (cfn.NESTED_STACK, {}),
+    "Serverless::Api": (cfn.REST_API, _DEFINITION),
+    "Serverless::HttpApi": (cfn.HTTP_API, _DEFINITION),
     "Serverless::WebFunction": ("Lambda::WebFunction", {}),
     "Serverless::StateMachine": (
-        resources.WORKFLOW,
+        cfn.WORKFLOW,
         {"StateMachineName": "Name", "StateMachineType": "Type", "DefinitionS3Location": "DefinitionUri"},
     ),
 }
@@ -90,13 +91,13 @@ def expanded(declared: Resource, stack: Stack) -> Iterator[Resource]:
     yield resource
     if declared.type == FUNCTION:
         yield from _parts_of_function(resource)
-    if shorthand and type_ in (resources.FUNCTION, resources.WORKFLOW):
+    if shorthand and type_ in (cfn.FUNCTION, cfn.WORKFLOW):
         yield from _events(resource, stack)
 
 
 def _invoked(resource: Resource) -> str:
     """What a resource's events invoke."""
-    has_alias = resource.type == resources.FUNCTION and resource.has("AutoPublishAlias")
+    has_alias = resource.type == cfn.FUNCTION and resource.has("AutoPublishAlias")
     return reference(f"{resource.id}.Alias" if has_alias else resource.id)
 
 
@@ -104,12 +105,14 @@ def _parts_of_function(function: Resource) -> Iterator[Resource]:
     """Its alias, its settings for asynchronous events and its URL."""
     own, target = reference(function.id), _invoked(function)
     if target != own:
-        version = replace(function, id=f"{function.id}.Version", type=VERSION, body={}, implied={"FunctionName": own})
+        version = replace(
+            function, id=f"{function.id}.Version", type=cfn.VERSION, body={}, implied={"FunctionName": own}
+        )
         implied = {"FunctionName": own, "Name": function["AutoPublishAlias"], "FunctionVersion": reference(version.id)}
-        implied[resources.PROVISIONED] = function.get(resources.PROVISIONED)
-        yield from (replace(version, id=f"{function.id}.Alias", type=ALIAS, implied=implied), version)
+        implied[cfn.PROVISIONED] = function.get(cfn.PROVISIONED)
+        yield from (replace(version, id=f"{function.id}.Alias", type=cfn.ALIAS, implied=implied), version)
     elif function.get("ProvisionedConcurrencyConfig").stated:  # which SAM refuses
-        yield replace(function, type=ALIAS, implied={"FunctionName": own, "Name": resources.LATEST})
+        yield replace(function, type=cfn.ALIAS, implied={"FunctionName": own, "Name": resources.LATEST})
     if function["EventInvokeConfig"] is not None:
         implied = {"FunctionName": target}
         yield replace(function, type="Lambda::EventInvokeConfig", renamed=EVENT_INVOKE_NAMES, implied=implied)
@@ -139,24 +142,24 @@ def _event(event: Resource, kind: str, target: str) -> Iterator[Resource]:
         return replace(event, type=type_, renamed=renamed or {}, implied=implied)
 
     if kind in _POLLED:
-        yield standing_for(MAPPING, {"EventSourceArn": _POLLED[kind]}, FunctionName=target, Service=kind.lower())
+        yield standing_for(cfn.MAPPING, {"EventSourceArn": _POLLED[kind]}, FunctionName=target, Service=kind.lower())
     elif kind in IMPLICIT_APIS:
         api = event["RestApiId" if kind == "Api" else "ApiId"] or IMPLICIT_APIS[kind]
         yield standing_for(f"Serverless::{kind}Event", Uri=target, ApiId=event.sibling(api))
     elif kind in _RULES:
         on = as_flag(event["Enabled"]) if event["Enabled"] is not None else True
-        state = event["State"] or {True: "ENABLED", False: "DISABLED"}.get(on, on)  # type: ignore[arg-type]
+        state = event["State"] or doubt_in(on) or ("ENABLED" if on else "DISABLED")
         renamed = {"EventPattern": "Pattern"} | ({"ScheduleExpression": "Schedule"} if kind == "Schedule" else {})
-        type_ = resources.SCHEDULE if kind == "ScheduleV2" else resources.RULE
+        type_ = cfn.SCHEDULE if kind == "ScheduleV2" else cfn.RULE
         yield standing_for(type_, renamed, Targets=[{"Arn": target}], Target={"Arn": target}, State=state)
     elif kind == "S3":
         notification = {"Function": target, "Filter": event["Filter"], "Event": event["Events"]}
         notifications = {"NotificationConfiguration.LambdaConfigurations": notification}
         yield standing_for("S3::Notifications", None, BucketName=event["Bucket"], **notifications)
     elif kind != "SNS":
-        yield standing_for(PERMISSION, FunctionName=target, Principal=_PRINCIPALS[kind])
+        yield standing_for(cfn.PERMISSION, FunctionName=target, Principal=_PRINCIPALS[kind])
     elif event["SqsSubscription"] in (None, "false"):
-        yield standing_for(SUBSCRIPTION, {"TopicArn": "Topic"}, Endpoint=target)
+        yield standing_for(cfn.SUBSCRIPTION, {"TopicArn": "Topic"}, Endpoint=target)
     else:
         yield from _through_queue(event, target)
 
@@ -170,13 +173,13 @@ def _through_queue(event: Resource, target: str) -> Iterator[Resource]:
     arn = event["SqsSubscription.QueueArn"]
     if generated := event["SqsSubscription"] == "true":
         settings = only_on(f"a queue of your own, given in SqsSubscription of {event.label}", _OF_A_QUEUE)
-        queue = event.part(f"generated for {event.label}", QUEUE, {}, Topic=event["Topic"], **settings)
+        queue = event.part(f"generated for {event.label}", cfn.QUEUE, {}, Topic=event["Topic"], **settings)
         arn = reference(queue.id)
         yield queue
-    yield replace(event, type=SUBSCRIPTION, renamed={"TopicArn": "Topic"}, implied={"Endpoint": arn})
+    yield replace(event, type=cfn.SUBSCRIPTION, renamed={"TopicArn": "Topic"}, implied={"Endpoint": arn})
     settings = only_on(f"an event of the type SQS, in place of {event.label}", _OF_A_MAPPING)
     settings |= {} if generated else {"BatchSize": event.get("SqsSubscription.BatchSize")}
-    yield event.part(event.label, MAPPING, FunctionName=target, EventSourceArn=arn, Service="sqs", **settings)
+    yield event.part(event.label, cfn.MAPPING, FunctionName=target, EventSourceArn=arn, Service="sqs", **settings)
 
 
 def connectors(source: Resource, declared: Any) -> Iterator[Resource]:

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from lambdalab.io.opening import text_blocks
+from lambdalab.io.opening import whole_text
 from lambdalab.support.errors import InputError
 
 MAX_FILE_MB = 5  # CloudFormation itself takes 1 MB
@@ -40,17 +40,13 @@ class Budget:
 def file_text(path: Path, most_mb: int = MAX_FILE_MB) -> str:
     if (drafts := DRAFTS.get(None)) and path.resolve() in drafts:
         return drafts[path.resolve()]
-    content = bytearray()
     try:
-        for block in text_blocks(path):
-            content += block
-            if len(content) > most_mb * 2**20:
-                raise InputError(f"is over the limit of {most_mb} MB for a template; split it")
+        text = whole_text(path, most_mb, "split the template")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if (opened := OPENED.get(None)) is not None:
         opened.append(path)
-    return content.decode()
+    return text
 
 
 def read_json(path: Path) -> Any:

@@ -6,45 +6,28 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from lambdalab.aws import cfn
 from lambdalab.model.unread import UnreadLimit
-from lambdalab.templates.resources import (
-    ALIAS,
-    BUCKET,
-    BUS,
-    FUNCTION,
-    LATEST,
-    PUBLISHED,
-    QUEUE,
-    ROLE,
-    RULE,
-    STREAM,
-    TABLE,
-    TOPIC,
-    VERSION,
-    WORKFLOW,
-    Omission,
-    Refusal,
-    Resource,
-    Target,
-    same_version,
-)
+from lambdalab.templates.resources import LATEST, PUBLISHED, Omission, Refusal, Resource, Target, same_version
 from lambdalab.templates.values import TOKEN, Place, Unknown, doubt_in, mentioned, text_of, texts_in
 
 # The property that holds a resource's name, and its service as its ARN or URL has it.
 _NAMED_BY = {
-    FUNCTION: ("FunctionName", "lambda"),
-    QUEUE: ("QueueName", "sqs"),
-    TOPIC: ("TopicName", "sns"),
-    STREAM: ("Name", "kinesis"),
-    TABLE: ("TableName", "dynamodb"),
-    BUS: ("Name", "events"),
-    RULE: ("Name", "events"),
-    BUCKET: ("BucketName", "s3"),
-    ROLE: ("RoleName", "iam"),
-    WORKFLOW: ("StateMachineName", "states"),
+    cfn.FUNCTION: ("FunctionName", "lambda"),
+    cfn.QUEUE: ("QueueName", "sqs"),
+    cfn.TOPIC: ("TopicName", "sns"),
+    cfn.STREAM: ("Name", "kinesis"),
+    cfn.TABLE: ("TableName", "dynamodb"),
+    cfn.BUS: ("Name", "events"),
+    cfn.RULE: ("Name", "events"),
+    cfn.BUCKET: ("BucketName", "s3"),
+    cfn.ROLE: ("RoleName", "iam"),
+    cfn.WORKFLOW: ("StateMachineName", "states"),
 }
-_INVOKE_NOTHING = (ALIAS, VERSION, "ApplicationAutoScaling", "CloudWatch", "aws_cloudwatch")
-_INVOKE_NOTHING += ("Lambda::Provisioning", "Lambda::EventInvokeConfig")  # type: ignore[assignment]
+_INVOKE_NOTHING = (
+    *(cfn.ALIAS, cfn.VERSION, "Lambda::Provisioning", "Lambda::EventInvokeConfig"),
+    *("ApplicationAutoScaling", "CloudWatch", "aws_cloudwatch"),
+)
 
 
 @dataclass(eq=False)
@@ -111,8 +94,8 @@ class Stack:
     def bus(self, value: Any, environment: str) -> Resource | None:
         """The bus that a value stands for. Each account has a default one, which no template declares."""
         if text_of(value).rpartition("/")[2] != "default":
-            return self.find(value, BUS)
-        return self._default_buses.setdefault(environment, Resource("default", BUS, None, Place("", 0)))
+            return self.find(value, cfn.BUS)
+        return self._default_buses.setdefault(environment, Resource("default", cfn.BUS, None, Place("", 0)))
 
     def target(self, value: Any, qualifier: Any = None, _depth: int = 0) -> Target | None:
         """The function, alias or version that a reference, a name or an ARN stands for."""
@@ -120,15 +103,15 @@ class Stack:
             return None
         if qualifier is not None:
             value = f"{text_of(value)}:{text_of(qualifier)}"
-        for alias in self.mentioned(value, ALIAS, VERSION):
+        for alias in self.mentioned(value, cfn.ALIAS, cfn.VERSION):
             if inner := self.target(alias["FunctionName"], None, _depth + 1):
-                if alias.type == VERSION:
+                if alias.type == cfn.VERSION:
                     return Target(inner.function, PUBLISHED, alias.id)
                 return Target(inner.function, doubt_in(alias["Name"]) or text_of(alias["Name"]), self._version(alias))
         tail = re.split("function:|/functions/", text_of(value))[-1]
         name, _, suffix = re.sub("/(response-streaming-)?invocations$", "", tail).partition(":")
-        named = self._by_name.get((FUNCTION, name))
-        functions = [named] if named else self.mentioned(tail, FUNCTION) or self.mentioned(value, FUNCTION)
+        named = self._by_name.get((cfn.FUNCTION, name))
+        functions = [named] if named else self.mentioned(tail, cfn.FUNCTION) or self.mentioned(value, cfn.FUNCTION)
         if len(functions) != 1:
             return None
         (function,) = functions

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from lambdalab.aws import limits
+from lambdalab.aws import cfn, limits
 from lambdalab.model.unread import UnreadLimit
 from lambdalab.templates.description import Settings
 from lambdalab.templates.properties import unread_limit
-from lambdalab.templates.resources import SCALABLE, TABLE, Resource
+from lambdalab.templates.resources import Resource
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import as_number, text_of
 
@@ -14,7 +14,7 @@ from lambdalab.templates.values import as_number, text_of
 MOST_UNITS_PER_REQUEST = 10
 
 # The paths of each setting: in a table, and in a global table.
-_PROVISIONED = {
+_PROVISIONED: dict[str, tuple[str, ...]] = {
     "write_units": (
         "ProvisionedThroughput.WriteCapacityUnits",
         "WriteProvisionedThroughputSettings.WriteCapacityAutoScalingSettings.MaxCapacity",
@@ -36,11 +36,13 @@ class Tables:
     """The settings of each table. One that is scaled is given the most that it can be scaled to."""
 
     def __init__(self, stack: Stack) -> None:
-        self.settings = {table: _capacity(table) for table in stack.of(TABLE)}
+        self.settings = {table: _capacity(table) for table in stack.of(cfn.TABLE)}
         self._scaled: dict[Resource, Resource] = {}
-        for scalable in stack.of(SCALABLE):
+        for scalable in stack.of(cfn.SCALABLE):
             name, dimension = text_of(scalable["ResourceId"]), text_of(scalable["ScalableDimension"])
-            if dimension.startswith("dynamodb:table:") and (table := stack.find(name.removeprefix("table/"), TABLE)):
+            if dimension.startswith("dynamodb:table:") and (
+                table := stack.find(name.removeprefix("table/"), cfn.TABLE)
+            ):
                 key = "read_units" if "Read" in dimension else "write_units"
                 self.settings[table][key] = scalable.get("MaxCapacity").read(as_number)
                 self._scaled[table] = scalable
@@ -70,7 +72,7 @@ def _capacity(table: Resource) -> Settings:
         found = {key: table.get(next(filter(table.has, own), own[0])).read(as_number) for key, own in paths.items()}
         return {key: one.holding(None) if one.value in (-1, 0) or not one.stated else one for key, one in found.items()}
 
-    provisioned = read(_PROVISIONED)  # type: ignore[arg-type]
+    provisioned = read(_PROVISIONED)
     if table["BillingMode"] == "PAY_PER_REQUEST" or all(one.value is None for one in provisioned.values()):
         return read(_ON_DEMAND)
     mode = table.get("BillingMode")

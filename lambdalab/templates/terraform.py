@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from lambdalab.aws import cfn
 from lambdalab.support.errors import InputError
 from lambdalab.templates import terraform_names
 from lambdalab.templates.hcl import LABELS, Body, Lazy, Scope, Uncounted, expression, read_hcl
@@ -16,7 +17,7 @@ from lambdalab.templates.hcl_functions import FAULTS, pairs
 from lambdalab.templates.hcl_json import read_hcl_json
 from lambdalab.templates.lambda_module import is_lambda_module, lambda_module
 from lambdalab.templates.metadata import acceptances_in_comment
-from lambdalab.templates.resources import REMOTE_MODULE, Acceptance, Omission, Resource
+from lambdalab.templates.resources import Acceptance, Omission, Resource
 from lambdalab.templates.size_limits import Budget, file_text
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import Place, Unknown, as_number, doubt_in, reference, text_of
@@ -159,7 +160,7 @@ class _Module:
             what = f"The remote {name} is not fetched: it is read by its documented inputs"
             self._unread.append(Omission(None, what, body.place))
         else:
-            yield Resource(name, REMOTE_MODULE, scope.block(body), body.place, doubt, terraform=True)
+            yield Resource(name, cfn.REMOTE_MODULE, scope.block(body), body.place, doubt, terraform=True)
 
     def _once(self, key: Any, work: Callable[[], Any], meanwhile: Any = Unknown("it refers to itself")) -> Any:  # noqa: B008
         if key not in self._known:

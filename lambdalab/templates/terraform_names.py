@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lambdalab.templates import resources
-from lambdalab.templates.resources import ON_FAILURE, PROVISIONED, Resource
+from lambdalab.aws import cfn
+from lambdalab.templates.resources import Resource
 from lambdalab.templates.values import Place, Unknown
 
 _REDRIVE = {f"RedrivePolicy.{key}": f"redrive_policy.{key}" for key in ("maxReceiveCount", "deadLetterTargetArn")}
@@ -13,7 +13,7 @@ _QUEUE = _REDRIVE | {
     "MessageRetentionPeriod": "message_retention_seconds",
 }
 MAPPING_NAMES = {
-    ON_FAILURE: "destination_config.on_failure.destination_arn",
+    cfn.ON_FAILURE: "destination_config.on_failure.destination_arn",
     "DocumentDBEventSourceConfig": "document_db_event_source_config",
 }
 _TABLE = {
@@ -36,33 +36,33 @@ _INTEGRATION = {"TimeoutInMillis": "timeout_milliseconds"}
 _USAGE_PLAN = {"Throttle": "throttle_settings", "Quota": "quota_settings"}
 
 _TYPES: dict[str, tuple[str, dict[str, str]]] = {
-    "lambda_function": (resources.FUNCTION, {"FileSystemConfigs": "file_system_config"}),
-    "lambda_alias": (resources.ALIAS, {}),
+    "lambda_function": (cfn.FUNCTION, {"FileSystemConfigs": "file_system_config"}),
+    "lambda_alias": (cfn.ALIAS, {}),
     "lambda_provisioned_concurrency_config": (
         "Lambda::Provisioning",
-        {PROVISIONED: "provisioned_concurrent_executions"},
+        {cfn.PROVISIONED: "provisioned_concurrent_executions"},
     ),
-    "lambda_event_source_mapping": (resources.MAPPING, MAPPING_NAMES),
+    "lambda_event_source_mapping": (cfn.MAPPING, MAPPING_NAMES),
     "lambda_function_event_invoke_config": ("Lambda::EventInvokeConfig", {}),
     "lambda_function_recursion_config": ("Lambda::RecursionConfig", {}),
     "lambda_function_url": ("Lambda::Url", {"TargetFunctionArn": "function_name"}),
     "lambda_invocation": ("CloudFormation::CustomResource", {"ServiceToken": "function_name"}),
-    "lambda_permission": (resources.PERMISSION, {}),
-    "sqs_queue": (resources.QUEUE, _QUEUE),
+    "lambda_permission": (cfn.PERMISSION, {}),
+    "sqs_queue": (cfn.QUEUE, _QUEUE),
     "sqs_queue_redrive_policy": ("SQS::RedrivePolicy", _REDRIVE),
-    "sns_topic": (resources.TOPIC, {"TopicName": "name"}),
-    "sns_topic_subscription": (resources.SUBSCRIPTION, {}),
-    "kinesis_stream": (resources.STREAM, {"RetentionPeriodHours": "retention_period"}),
+    "sns_topic": (cfn.TOPIC, {"TopicName": "name"}),
+    "sns_topic_subscription": (cfn.SUBSCRIPTION, {}),
+    "kinesis_stream": (cfn.STREAM, {"RetentionPeriodHours": "retention_period"}),
     "kinesis_stream_consumer": ("Kinesis::StreamConsumer", {"StreamARN": "stream_arn"}),
-    "dynamodb_table": (resources.TABLE, _TABLE),
-    "cloudwatch_event_bus": (resources.BUS, {}),
-    "cloudwatch_event_rule": (resources.RULE, {}),
+    "dynamodb_table": (cfn.TABLE, _TABLE),
+    "cloudwatch_event_bus": (cfn.BUS, {}),
+    "cloudwatch_event_rule": (cfn.RULE, {}),
     "cloudwatch_event_target": ("Events::Target", {}),
     "cloudwatch_log_group": ("Logs::LogGroup", {"LogGroupName": "name"}),
-    "scheduler_schedule": (resources.SCHEDULE, {}),
-    "s3_bucket": (resources.BUCKET, {"BucketName": "bucket"}),
+    "scheduler_schedule": (cfn.SCHEDULE, {}),
+    "s3_bucket": (cfn.BUCKET, {"BucketName": "bucket"}),
     "s3_bucket_notification": ("S3::Notifications", _NOTIFICATIONS),
-    "api_gateway_rest_api": (resources.REST_API, {}),
+    "api_gateway_rest_api": (cfn.REST_API, {}),
     "api_gateway_resource": ("ApiGateway::Resource", {}),
     "api_gateway_method": ("ApiGateway::Method", {}),
     "api_gateway_integration": ("ApiGateway::Integration", _INTEGRATION),
@@ -70,16 +70,16 @@ _TYPES: dict[str, tuple[str, dict[str, str]]] = {
     "api_gateway_method_settings": ("ApiGateway::MethodSettings", {}),
     "api_gateway_authorizer": ("ApiGateway::Authorizer", {}),
     "api_gateway_usage_plan": ("ApiGateway::UsagePlan", _USAGE_PLAN),
-    "apigatewayv2_api": (resources.HTTP_API, {}),
+    "apigatewayv2_api": (cfn.HTTP_API, {}),
     "apigatewayv2_integration": ("ApiGatewayV2::Integration", _INTEGRATION),
     "apigatewayv2_route": ("ApiGatewayV2::Route", {}),
     "apigatewayv2_stage": ("ApiGatewayV2::Stage", {}),
     "apigatewayv2_authorizer": ("ApiGatewayV2::Authorizer", {}),
-    "appautoscaling_target": (resources.SCALABLE, {}),
-    "appautoscaling_policy": (resources.SCALING_POLICY, {}),
+    "appautoscaling_target": (cfn.SCALABLE, {}),
+    "appautoscaling_policy": (cfn.SCALING_POLICY, {}),
     "appautoscaling_scheduled_action": ("ApplicationAutoScaling::ScheduledAction", {}),
-    "sfn_state_machine": (resources.WORKFLOW, {"StateMachineName": "name", "StateMachineType": "type"}),
-    "iam_role": (resources.ROLE, {"RoleName": "name"}),
+    "sfn_state_machine": (cfn.WORKFLOW, {"StateMachineName": "name", "StateMachineType": "type"}),
+    "iam_role": (cfn.ROLE, {"RoleName": "name"}),
     "iam_role_policy": ("IAM::Policy", {"Roles": "role"}),
     "iam_policy": ("IAM::ManagedPolicy", {}),
     "iam_role_policy_attachment": ("IAM::Policy", {"Roles": "role"}),

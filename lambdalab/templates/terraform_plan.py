@@ -35,6 +35,10 @@ class _Instance(NamedTuple):
     key: str | None
     planned: dict[str, Any]
 
+    @property
+    def is_data(self) -> bool:
+        return self.planned.get("mode") == "data"
+
 
 def is_plan(path: Path) -> bool:
     if zipfile.is_zipfile(path):
@@ -51,7 +55,7 @@ def read_plan(path: Path, into: Stack) -> None:
     with suppress(InputError):  # a plan has no lines, but the .tf files beside it do
         declared = declarations_in(path.parent)
     for instance in plan.instances:
-        if instance.planned.get("mode") != "data":
+        if not instance.is_data:
             block = declared.get(tuple(name for name, _ in _steps(instance.id)[:2]))
             kind, place = text_of(instance.planned.get("type")), block.place if block else Place(str(path), 1)
             resource = terraform_names.resource(kind, instance.id, plan.body(instance), place)
@@ -94,7 +98,7 @@ class _Plan:
             module, steps = (*module, steps[1]), steps[2:]
         instance = _Instance(".".join(words), module, steps[-1][1], planned)
         self._by_name[module, ".".join(name for name, _ in steps)][instance.key] = instance
-        for attribute in reversed(_ADDRESSES) if planned.get("mode") != "data" else ():
+        for attribute in () if instance.is_data else reversed(_ADDRESSES):
             if isinstance(address := section(planned, "values").get(attribute), str):
                 self._by_address[address] = reference(instance.id, attribute)
         return instance
@@ -149,7 +153,7 @@ class _Plan:
         # What has a known value cannot be the cause.
         later = [(one, name) for one, name in referred if name not in section(one.planned, "values")] or referred
         tokens = list(dict.fromkeys(reference(one.id, attribute) for one, attribute in later))
-        if len({one.id for one, _ in later}) == 1 and later[0][0].planned.get("mode") != "data":
+        if len({one.id for one, _ in later}) == 1 and not later[0][0].is_data:
             return tokens[0]
         return Unknown("the plan knows it only after apply", "".join(tokens))
 
@@ -190,8 +194,8 @@ class _Plan:
         if (path := tuple(name for name, _ in instance.module)) not in self._configurations:
             blocks = map(as_mapping, as_list(self._module(instance.module).get("resources")))
             self._configurations[path] = {text_of(block.get("address")): block for block in blocks}
-        kind = "data." * (instance.planned.get("mode") == "data") + text_of(instance.planned.get("type"))
-        return self._configurations[path].get(f"{kind}.{instance.planned.get('name')}", {})
+        address = f"{instance.planned.get('type')}.{instance.planned.get('name')}"
+        return self._configurations[path].get(f"data.{address}" if instance.is_data else address, {})
 
 
 def _chosen(keys: dict[str | None, Any], stated: str | None, owner: _Instance) -> list[str | None]:

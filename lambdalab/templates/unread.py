@@ -3,23 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from lambdalab.aws import cfn
 from lambdalab.model.unread import UnreadLimit
 from lambdalab.templates.description import DeclaredFunction
 from lambdalab.templates.properties import limiting, unread_limit
-from lambdalab.templates.resources import (
-    ALIAS,
-    BUCKET,
-    NESTED_STACK,
-    REMOTE_MODULE,
-    SCALABLE,
-    SCALING_POLICY,
-    STREAM,
-    TABLE,
-    TOPIC,
-    VERSION,
-    Omission,
-    Resource,
-)
+from lambdalab.templates.resources import Omission, Resource
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.tables import Tables
 from lambdalab.templates.values import as_number
@@ -27,9 +15,9 @@ from lambdalab.templates.values import as_number
 Users = dict[Resource, dict[str, None]]  # the names of the functions on whose path each resource lies
 
 # These are on the path of whatever they name. Each comes after the types that it may name.
-_ATTACHED = (VERSION, ALIAS, SCALABLE, SCALING_POLICY, "ApiGateway::Stage", "ApiGateway::Deployment")
-_ATTACHED += ("ApiGatewayV2::Stage", "ApiGateway::UsagePlan", "WAFv2::WebACLAssociation")  # type: ignore[assignment]
-_ATTACHED += ("CloudFront::Distribution", REMOTE_MODULE)  # type: ignore[assignment]
+_ATTACHED = [cfn.VERSION, cfn.ALIAS, cfn.SCALABLE, cfn.SCALING_POLICY, "ApiGateway::Stage", "ApiGateway::Deployment"]
+_ATTACHED += ["ApiGatewayV2::Stage", "ApiGateway::UsagePlan", "WAFv2::WebACLAssociation"]
+_ATTACHED += ["CloudFront::Distribution", cfn.REMOTE_MODULE]
 _DATABASES = ("DocDB::", "ElastiCache::", "Neptune::", "OpenSearchService::", "RDS::", "Redshift::")
 _SHARD_RECORDS_PER_S, _ON_DEMAND_SHARDS = 1_000, 4  # Kinesis's quotas for writing, and where an on-demand stream starts
 _FIFO_TOPIC_PER_S = 300  # for one message group
@@ -42,8 +30,10 @@ def unread_limits(stack: Stack, functions: list[DeclaredFunction], used: Users, 
         found += [(limit, {function.name: None}) for limit in _of_function(function)]
         passed = [function.resource, *(link.through for link in function.links if link.verb == "sends")]
         for trigger in (trigger for trigger in function.triggers if trigger.enabled is not False):
-            feed = [trigger.feed] if trigger.feed and trigger.feed.type != TABLE else []  # its stream takes no capacity
-            passed += [*feed, *(stack.whole(one) for one in (trigger.by, *trigger.path) if one.type != TABLE)]
+            feed = (
+                [trigger.feed] if trigger.feed and trigger.feed.type != cfn.TABLE else []
+            )  # its stream takes no capacity
+            passed += [*feed, *(stack.whole(one) for one in (trigger.by, *trigger.path) if one.type != cfn.TABLE)]
         for resource in passed:
             users[resource][function.name] = None
     in_a_network = {function.name: None for function in functions if function.resource.has("VpcConfig")}
@@ -52,11 +42,11 @@ def unread_limits(stack: Stack, functions: list[DeclaredFunction], used: Users, 
             users[resource] = in_a_network
     for resource in stack.of(*_ATTACHED):
         for named in stack.mentioned([resource.body, list(resource.implied.values())]):
-            if named is not resource and named in users and named.type not in (TABLE, BUCKET):
+            if named is not resource and named in users and named.type not in (cfn.TABLE, cfn.BUCKET):
                 users[resource] = users[resource] | users[named]
-    for resource in stack.of(NESTED_STACK):  # it may hold anything
+    for resource in stack.of(cfn.NESTED_STACK):  # it may hold anything
         users[resource] = {}
-    for resource in stack.of(REMOTE_MODULE, "Lambda::WebFunction", "EventsV2::Subscriber"):
+    for resource in stack.of(cfn.REMOTE_MODULE, "Lambda::WebFunction", "EventsV2::Subscriber"):
         if resource not in users:
             stack.omissions += [Omission(None, f"{name}: {what}", place) for name, what, place in limiting(resource)]
     found += [(limit, names) for resource, names in users.items() for limit in _of_resource(resource, tables)]
@@ -65,7 +55,7 @@ def unread_limits(stack: Stack, functions: list[DeclaredFunction], used: Users, 
 
 def _is_a_dependency(resource: Resource) -> bool:
     """Whether a function that knows its address may be held up by it."""
-    return resource.type.startswith((TABLE, REMOTE_MODULE, "KinesisFirehose::", *_DATABASES))
+    return resource.type.startswith((cfn.TABLE, cfn.REMOTE_MODULE, "KinesisFirehose::", *_DATABASES))
 
 
 def _merged(found: list[tuple[UnreadLimit, dict[str, None]]]) -> list[UnreadLimit]:
@@ -97,19 +87,19 @@ def _of_function(function: DeclaredFunction) -> Iterator[UnreadLimit]:
 
 def _of_resource(resource: Resource, tables: Tables) -> Iterator[UnreadLimit]:
     safe_per_s, supply = 0.0, ""
-    if resource.type == TABLE:
+    if resource.type == cfn.TABLE:
         safe_per_s = tables.safe_per_s(resource)
         yield from tables.limits(resource)
     elif resource.type.startswith(_DATABASES):
         supply = (
             f'Describe it in [dependencies."{resource.label}"], and give each of these functions a step that uses it'
         )
-    elif resource.type == STREAM:
+    elif resource.type == cfn.STREAM:
         shards = resource.get("ShardCount").read(as_number, _ON_DEMAND_SHARDS)
         what = f"A shard takes {_SHARD_RECORDS_PER_S:,} records or 1 MB a second"
         safe = _SHARD_RECORDS_PER_S * max(shards.value if shards.known else 1, 0)
         yield unread_limit(f"{resource.label}.ShardCount", what, shards.place, safe_per_s=safe)
-    elif resource.type == TOPIC and resource.has("FifoTopic"):
+    elif resource.type == cfn.TOPIC and resource.has("FifoTopic"):
         what = f"A FIFO topic takes {_FIFO_TOPIC_PER_S} messages a second for one group"
         yield unread_limit(f"{resource.label}.FifoTopic", what, resource.place, safe_per_s=_FIFO_TOPIC_PER_S)
     for name, what, place in limiting(resource):

@@ -26,13 +26,13 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-class Opening(Place):
+class MappingStart(Place):
     """The place where a mapping starts. Its `column` tells it from others on that line."""
 
     column = 0
 
     @classmethod
-    def at(cls, file: str, line: int, column: int) -> "Opening":
+    def at(cls, file: str, line: int, column: int) -> "MappingStart":
         opening = cls(file, line)
         opening.column = column
         return opening

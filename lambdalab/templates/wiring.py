@@ -5,38 +5,25 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from lambdalab.templates.deliveries import Handover
+from lambdalab.aws import cfn
+from lambdalab.templates.deliveries import EventDelivery
 from lambdalab.templates.description import DeclaredFunction, DeclaredTrigger, InferredLink
 from lambdalab.templates.permissions import WRITES, Grants, grants_by_function
 from lambdalab.templates.pushed import trigger_by
-from lambdalab.templates.resources import (
-    ALIAS,
-    BUCKET,
-    BUS,
-    FUNCTION,
-    MAPPING,
-    ON_FAILURE,
-    ON_SUCCESS,
-    QUEUE,
-    STREAM,
-    TABLE,
-    TOPIC,
-    WORKFLOW,
-    Resource,
-)
+from lambdalab.templates.resources import Resource
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import Unknown, reference, texts_in
 
 _ACTS = {
-    QUEUE: "send to the queue",
-    TOPIC: "publish to the topic",
-    BUS: "put events on the bus",
-    STREAM: "write to the stream",
-    TABLE: "write to the table",
-    BUCKET: "write to the bucket",
-    FUNCTION: "invoke",
-    ALIAS: "invoke",
-    WORKFLOW: "start",
+    cfn.QUEUE: "send to the queue",
+    cfn.TOPIC: "publish to the topic",
+    cfn.BUS: "put events on the bus",
+    cfn.STREAM: "write to the stream",
+    cfn.TABLE: "write to the table",
+    cfn.BUCKET: "write to the bucket",
+    cfn.FUNCTION: "invoke",
+    cfn.ALIAS: "invoke",
+    cfn.WORKFLOW: "start",
 }
 
 Receiver = DeclaredTrigger | Resource  # a function's trigger, or a workflow
@@ -45,7 +32,7 @@ Receiver = DeclaredTrigger | Resource  # a function's trigger, or a workflow
 class Senders:
     """The links between a stack's functions, and what else each of them uses."""
 
-    def __init__(self, stack: Stack, functions: list[DeclaredFunction], delivered: list[Handover]) -> None:
+    def __init__(self, stack: Stack, functions: list[DeclaredFunction], delivered: list[EventDelivery]) -> None:
         self._stack, self._functions = stack, {function.resource: function for function in functions}
         self._grants = grants_by_function(stack)
         self._named = {one: dict.fromkeys(_named_by(stack, one["Environment.Variables"])) for one in self._grants}
@@ -55,7 +42,9 @@ class Senders:
         for trigger in (trigger for function in functions for trigger in function.triggers if trigger.feed):
             if trigger.enabled is not False or trigger.kind != "async":
                 self._next[trigger.feed].append((trigger, trigger.filtered))
-        onward = [(one, stack.find(one.endpoint.value, QUEUE, TOPIC, STREAM, WORKFLOW)) for one in delivered]
+        onward = [
+            (one, stack.find(one.endpoint.value, cfn.QUEUE, cfn.TOPIC, cfn.STREAM, cfn.WORKFLOW)) for one in delivered
+        ]
         for delivery, receiver in onward:
             if receiver and delivery.origin and delivery.enabled is not False:
                 self._next[delivery.origin].append((receiver, delivery.filtered))
@@ -63,7 +52,7 @@ class Senders:
             for reader, _ in self._receivers(receiver) if receiver else ():
                 if isinstance(reader, DeclaredTrigger):
                     reader.path += filter(None, [delivery.origin, delivery.by])
-        for config in stack.of("Lambda::EventInvokeConfig", MAPPING):
+        for config in stack.of("Lambda::EventInvokeConfig", cfn.MAPPING):
             if target := stack.target(config["FunctionName"]):
                 self._destinations[target.function].append(config)
 
@@ -86,17 +75,13 @@ class Senders:
     def _links(self, function: DeclaredFunction, written: Iterable[tuple[Resource, str]]) -> list[InferredLink]:
         links: dict[Receiver, InferredLink] = {}
         for resource, evidence in written:
-            if resource.type in (FUNCTION, ALIAS):
-                receivers = [(trigger, False) for trigger in self._called(function, resource)]
-            else:
-                receivers = self._receivers(resource)  # type: ignore[assignment]
-            for receiver, filtered in receivers:
-                trigger = receiver if isinstance(receiver, DeclaredTrigger) else None
-                is_call = resource.type in (FUNCTION, ALIAS) and receiver.kind != "async"
-                to = trigger.target.function.label if trigger else receiver.label  # type: ignore[attr-defined]
-                links[receiver] = InferredLink(
-                    "calls" if is_call else "sends", to, evidence, trigger, resource, filtered
-                )
+            if resource.type in (cfn.FUNCTION, cfn.ALIAS):
+                for trigger in self._called(function, resource):
+                    verb = "sends" if trigger.kind == "async" else "calls"
+                    links[trigger] = InferredLink(verb, trigger.target.function.label, evidence, trigger, resource)
+            for receiver, filtered in self._receivers(resource):
+                to, by = (receiver, None) if isinstance(receiver, Resource) else (receiver.target.function, receiver)
+                links[receiver] = InferredLink("sends", to.label, evidence, by, resource, filtered)
         return list(links.values())
 
     def users(self) -> dict[Resource, dict[str, None]]:
@@ -114,7 +99,7 @@ class Senders:
             for table in grants.tables:
                 users[table] |= names if len(names) == 1 or table not in named_by_some else {}
         allowed_any = {one.label: None for grants in every if grants.may_use(None) for one in grants.functions}
-        for table in self._stack.of(TABLE):  # with no other user, its name may be in a handler's code
+        for table in self._stack.of(cfn.TABLE):  # with no other user, its name may be in a handler's code
             users[table] = users[table] or allowed_any
         return {resource: names for resource, names in users.items() if names}
 
@@ -127,7 +112,7 @@ class Senders:
                 if receiver not in reached:
                     reached[receiver] = filtered or reached[resource]
                     waiting += [receiver] if isinstance(receiver, Resource) else []
-        return [pair for pair in reached.items() if not isinstance(pair[0], Resource) or pair[0].type == WORKFLOW]
+        return [pair for pair in reached.items() if not isinstance(pair[0], Resource) or pair[0].type == cfn.WORKFLOW]
 
     def _called(self, caller: DeclaredFunction, resource: Resource) -> Iterator[DeclaredTrigger]:
         """The trigger through which a function invokes another. One is added if the callee has none that fits."""
@@ -155,10 +140,10 @@ class Senders:
         # Lambda itself uses the function's role to deliver what has ended.
         delivered = [own["DeadLetterConfig.TargetArn"]]
         for config in self._destinations[own]:
-            delivered += [config[ON_FAILURE], config[ON_SUCCESS]]
-            for resource in stack.mentioned(config[ON_SUCCESS], *WRITES):
+            delivered += [config[cfn.ON_FAILURE], config[cfn.ON_SUCCESS]]
+            for resource in stack.mentioned(config[cfn.ON_SUCCESS], *WRITES):
                 yield resource, f"the on-success destination of {function.name} is {resource.label}"
-        explained = {*stack.mentioned(delivered), *(one for one in read if one and one.type != BUCKET)}
+        explained = {*stack.mentioned(delivered), *(one for one in read if one and one.type != cfn.BUCKET)}
         for held in grants:
             if len(held.functions) > 1:
                 common = self._named_by_all(held)
@@ -167,16 +152,18 @@ class Senders:
                 allowed = [one for one in named if held.may_write(one)]
                 allowed += [one for one in held.writes if one not in named and one not in explained]
                 bus = stack.bus("default", own.environment)
-                allowed += [bus] if bus and held.may_write(bus) and not any(one.type == BUS for one in named) else []
+                allowed += (
+                    [bus] if bus and held.may_write(bus) and not any(one.type == cfn.BUS for one in named) else []
+                )
             for one in (one for one in allowed if not any(one in other.denied for other in grants)):
-                has_address = ", and has its address in a variable" * (one in named)
+                has_address = ", and has its address in a variable" if one in named else ""
                 yield one, f"{function.name} has permission to {_ACTS[one.type]} {one.label}{has_address}"
 
     def _find_named_by_all(self, shared: Grants) -> set[Resource]:
         """Where all that share a role name the same several resources, nothing says which one each writes to."""
         counts = Counter(one for function in shared.functions for one in self._named[function])
         common = {one for one, count in counts.items() if count == len(shared.functions) and shared.may_write(one)}
-        common = {one for one in common if one in self._next or one.type in (FUNCTION, ALIAS, WORKFLOW)}
+        common = {one for one in common if one in self._next or one.type in (cfn.FUNCTION, cfn.ALIAS, cfn.WORKFLOW)}
         return common if len(common) > 1 else set()
 
 
@@ -184,5 +171,7 @@ def _named_by(stack: Stack, variables: Any) -> Iterator[Resource]:
     """The resources that variables refer to, or spell out: a table by its name, and others by an ARN or a URL."""
     yield from stack.mentioned(variables)
     for text in (text for text in texts_in(variables) if isinstance(text, str)):
-        if found := stack.find(text, TABLE, *((QUEUE, TOPIC, STREAM, WORKFLOW) if ":" in text else ())):
+        if found := stack.find(
+            text, cfn.TABLE, *((cfn.QUEUE, cfn.TOPIC, cfn.STREAM, cfn.WORKFLOW) if ":" in text else ())
+        ):
             yield found

@@ -4,13 +4,14 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from lambdalab.aws import cfn
 from lambdalab.model.workflow import Workflow
 from lambdalab.model.workflow_language import key
 from lambdalab.support.errors import InputError
 from lambdalab.templates.description import DeclaredTrigger, DeclaredWorkflow
 from lambdalab.templates.properties import unread_limit
 from lambdalab.templates.pushed import Found, named_targets, trigger_by
-from lambdalab.templates.resources import FUNCTION, QUEUE, TABLE, WORKFLOW, Resource
+from lambdalab.templates.resources import Resource
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import Unknown, as_flag, as_mapping, as_number, doubt_in, text_of
 from lambdalab.templates.yaml_file import document_in
@@ -23,8 +24,8 @@ _NESTED |= {"ItemReader", "ReaderConfig", "ItemBatcher"}
 _FROM_PAYLOAD = "{% unknown %}"
 _OUTSIDE = "${outside}"
 _INTEGRATION = re.compile(r"arn:.*?:states:::((?:aws-sdk:)?([\w-]+):[\w.:]+)")
-_ADDRESSED = {"sqs": ("QueueUrl", QUEUE), "dynamodb": ("TableName", TABLE)}
-_ADDRESSED |= dict.fromkeys(("states", "sfn"), ("StateMachineArn", WORKFLOW))
+_ADDRESSED = {"sqs": ("QueueUrl", cfn.QUEUE), "dynamodb": ("TableName", cfn.TABLE)}
+_ADDRESSED |= dict.fromkeys(("states", "sfn"), ("StateMachineArn", cfn.WORKFLOW))
 
 
 class Workflows:
@@ -35,10 +36,10 @@ class Workflows:
         self._stack, self._readers = stack, readers
         self.read: dict[Resource, DeclaredWorkflow] = {}
         self._triggers: list[DeclaredTrigger] = []
-        functions = {function.label for function in stack.of(FUNCTION)}
-        for resource in stack.of(WORKFLOW):  # in Terraform the two can have one name, and in a scenario they cannot
-            resource.name = resource.label + "-workflow" * (resource.label in functions)
-        for resource in stack.of(WORKFLOW):
+        functions = {function.label for function in stack.of(cfn.FUNCTION)}
+        for resource in stack.of(cfn.WORKFLOW):  # in Terraform the two can have one name, and in a scenario they cannot
+            resource.name = f"{resource.label}-workflow" if resource.label in functions else resource.label
+        for resource in stack.of(cfn.WORKFLOW):
             self._read(resource)
 
     def triggers(self) -> Found:
@@ -119,11 +120,11 @@ class Workflows:
             parameters = {"FunctionName": function} | ({"InvocationType": "Event"} if is_event else {})
         elif found[2] in _ADDRESSED:
             field, type_ = _ADDRESSED[found[2]]
-            if (target := self._stack.find(self._filled(given.get(field)), type_)) and type_ != QUEUE:
+            if (target := self._stack.find(self._filled(given.get(field)), type_)) and type_ != cfn.QUEUE:
                 parameters = {field: target.label}
                 if as_flag(given.get("ConsistentRead")) is True:  # which takes twice the read units
                     parameters["ConsistentRead"] = True
-                if type_ == TABLE and found[1].endswith(("putItem", "updateItem", "deleteItem")):
+                if type_ == cfn.TABLE and found[1].endswith(("putItem", "updateItem", "deleteItem")):
                     workflow.written_tables.add(target.label)
             elif target in self._readers and target:
                 workflow.tasks[key(name)] = self._readers[target]
@@ -139,7 +140,7 @@ class Workflows:
 def _as_written(machine: Resource, name: str, fields: Any) -> Resource:
     """A part of a definition, whose names are the same in every kind of template."""
     part = machine.part(name, "StepFunctions::State", fields, getattr(fields, "place", machine.place))
-    return replace(part, terraform=False, construct=part.label * bool(machine.construct))
+    return replace(part, terraform=False, construct=part.label if machine.construct else "")
 
 
 def _word(value: Any) -> str:

@@ -11,7 +11,7 @@ import yaml
 
 from lambdalab.support.errors import InputError
 from lambdalab.templates.size_limits import MAX_DEPTH, Budget, file_text
-from lambdalab.templates.values import Block, Opening, Place, Unknown, as_document, as_list
+from lambdalab.templates.values import Block, MappingStart, Place, Unknown, as_document, as_list
 
 _PLAIN = {"": None, "~": None, "null": None} | dict.fromkeys(("true", "yes", "on"), "true")  # YAML 1.1, as SAM reads it
 _PLAIN |= dict.fromkeys(("false", "no", "off"), "false")
@@ -67,7 +67,7 @@ def _parsed(text: str, path: Path, budget: Budget, json_types: bool) -> Any:
             while not isinstance(item := next(events), yaml.SequenceEndEvent):
                 value.append(build(item, depth + 1))
         else:
-            value = Block(place := Opening.at(*place, event.start_mark.column))
+            value = Block(place := MappingStart.at(*place, event.start_mark.column))
             while not isinstance(item := next(events), yaml.MappingEndEvent):
                 key = build(item, depth + 1)
                 value.put(key if isinstance(key, str) else "", build(next(events), depth + 1), _line(place, item))

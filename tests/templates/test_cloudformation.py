@@ -309,3 +309,9 @@ def test_a_mapping_template_may_make_a_gateways_call_asynchronous(tmp_path):
     read = values(saved(tmp_path, sam(text)), "Slow")
     assert read["trigger.kind"] == "? Post may or may not wait for its answer"
     assert "trigger.gateway_timeout_s" not in read
+
+
+def test_a_length_can_be_compared(tmp_path):
+    top = "Conditions: {Pair: !Equals [!Length [a, b], 2]}"
+    path = saved(tmp_path, sam(worker("MemorySize: !If [Pair, 512, 256]"), top))
+    assert values(path, "Worker")["memory_mb"] == 512

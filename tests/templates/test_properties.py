@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import lambdalab as ll
+from lambdalab.aws import cfn
 from lambdalab.templates import properties
 from lambdalab.templates.reading import read_template
 from tests.templates.stacks import sam, saved, worker
@@ -15,7 +16,7 @@ from tests.templates.stacks import sam, saved, worker
 SCHEMAS = Path(find_spec("cfnlint").origin).parent / "data/schemas"
 TYPES = json.loads((SCHEMAS / "providers/us-east-1.json").read_text())
 CLASSIFIED = {type_: about for type_, about in properties.classification().items() if "read" in about}
-READERS = " ".join(path.read_text() for path in Path(properties.__file__).parent.glob("*.py"))
+READERS = " ".join(path.read_text() for path in [Path(cfn.__file__), *Path(properties.__file__).parent.glob("*.py")])
 
 
 def paths_of(type_):

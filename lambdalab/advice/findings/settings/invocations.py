@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lambdalab.advice.findings.settings.known import Known, fault
+from lambdalab.aws import cfn
 from lambdalab.aws.limits import RECURSION_LIMIT
 from lambdalab.model.triggers import Async
 from lambdalab.support.finding import Finding
 from lambdalab.support.formats import seconds
 from lambdalab.templates.description import DeclaredFunction, InferredLink, Template
-from lambdalab.templates.resources import BUCKET, QUEUE, RULE, TOPIC
 
 GATEWAY_SLACK_S = 1.0  # a timeout of 30 s behind a gateway's 29 s is usual, and next to harmless
 
@@ -92,7 +92,7 @@ def feeds_itself(function: DeclaredFunction) -> Iterator[Finding]:
         trigger = link.by
         if link.to != function.name or link.filtered or trigger not in function.sure_triggers():
             continue
-        if trigger and trigger.enabled is True and link.through.type in (QUEUE, BUCKET, TOPIC):
+        if trigger and trigger.enabled is True and link.through.type in (cfn.QUEUE, cfn.BUCKET, cfn.TOPIC):
             if _is_stopped(link):
                 outcome = (
                     f"Lambda stops a chain after about {RECURSION_LIMIT} invocations, if the handler sends with a "
@@ -122,4 +122,4 @@ def _is_stopped(link: InferredLink) -> bool:
     assert link.by
     if service := link.by.settings.get("trigger.service"):
         return Async(service=service.value).stops_loops()
-    return link.by.kind == "sqs" and (link.through is link.by.feed or all(one.type != RULE for one in link.by.path))
+    return link.by.kind == "sqs" and (link.through is link.by.feed or all(one.type != cfn.RULE for one in link.by.path))

@@ -45,10 +45,10 @@ def unreached_provisioned(function: DeclaredFunction, prices: Prices) -> Iterato
 
 
 def _aimed_at(target: Target, trigger: DeclaredTrigger) -> str:
-    if not (aim := trigger.aim):
+    if not (endpoint := trigger.endpoint):
         return f"Point {trigger.source} ({trigger.place}) at {target.qualifier}"
     allow = "" if trigger.kind in ("sqs", "stream") else ", and move the permission to invoke there too"
-    return f"Point `{aim.name}` of {aim.owner} ({aim.place}) at {target.qualifier}{allow}"
+    return f"Point `{endpoint.name}` of {endpoint.owner} ({endpoint.place}) at {target.qualifier}{allow}"
 
 
 def unreached_snapstart(function: DeclaredFunction) -> Iterator[Finding]:

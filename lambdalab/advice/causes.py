@@ -28,31 +28,45 @@ class Cause(NamedTuple):
 
 def causes(judge: Judge, changes: Changes, load: float = 1, among: Sequence[Parameter] | None = None) -> list[Cause]:
     """The causes of a variant's failure, the most harmful first. Empty if no parameter explains it."""
-    judge = judge.for_curing(changes, load)
     needed = in_the_way(judge, changes, load, judge.parameters if among is None else among)
-    found = [
-        Cause(one, judge.violations({**changes, **lifted(other for other in needed if other is not one)}, load))
-        for one in needed
-    ]
-    return sorted(found, key=lambda cause: -cause.harm)
+
+    def violations_of(cause: Parameter) -> list[Violation]:
+        alone = {**changes, **lifted(other for other in needed if other is not cause)}
+        # Each of several causes is shown on its own flows, which takes far less than a run of the whole for each.
+        on_its_flows = judge.through(cause.users).briefly().violations(alone, load) if len(needed) > 1 else []
+        return on_its_flows or judge.for_curing(changes, load).violations(alone, load)
+
+    return sorted((Cause(one, violations_of(one)) for one in needed), key=lambda cause: -cause.harm)
 
 
 def in_the_way(judge: Judge, changes: Changes, load: float, among: Sequence[Parameter]) -> list[Parameter]:
-    """The fewest of these parameters that let a variant cope once lifted: settings if they will do, or else any."""
+    """The fewest of these parameters that let a variant cope once lifted: settings if they will do, or else any.
 
-    def copes_without(parameters: Sequence[Parameter]) -> bool:
-        return judge.copes({**changes, **lifted(parameters)}, load)
+    They are sought in brief runs of the part that fails, and in full runs of the whole only if that finds too few.
+    """
+    judge = judge.for_curing(changes, load)
+    quick = judge.where_it_fails(changes, load).briefly()
+    if not quick.copes(changes, load):
+        part = quick.experiment.graph.names
+        found = _in_the_way(quick, changes, load, [one for one in among if one.is_in(part)])
+        if found and judge.copes({**changes, **lifted(found)}, load):
+            return found
+    return _in_the_way(judge, changes, load, among)
+
+
+def _in_the_way(judge: Judge, changes: Changes, load: float, among: Sequence[Parameter]) -> list[Parameter]:
+    def copes_without(parameters: Sequence[Parameter], on: Judge = judge) -> bool:
+        return on.copes({**changes, **lifted(parameters)}, load)
 
     def harm_without(parameter: Parameter) -> float:
         try:
             violations = replace(judge, least_runs=1).violations(
-                {**changes, **parameter.unlimited}, FURTHER_LOAD * load
+                {**changes, **lifted([*sure, parameter])}, FURTHER_LOAD * load
             )
         except InputError:
             return float("inf")
         return sum(one.share for one in violations)
 
-    judge = judge.for_curing(changes, load)
     sample = judge.experiment.run(changes, load, judge.least_runs)
     settings = [one for one in among if one.is_setting]
     pressed = [one for one in settings if one.pressure(sample)]
@@ -60,10 +74,22 @@ def in_the_way(judge: Judge, changes: Changes, load: float, among: Sequence[Para
     unpressed = [one for one in settings if one.role in ("capacity", "timeout") and one not in pressed]
     work = [one for one in among if not one.is_setting]
     for last_resorts in ([], [unpressed], [work, unpressed]):
-        if copes_without([*pressed, *(one for group in last_resorts for one in group)]):
-            least_likely_first = pressed[::-1]
-            if len(pressed) > 1:
-                least_likely_first.sort(key=harm_without, reverse=True)
-            needed = fewest([*(group[::-1] for group in last_resorts), least_likely_first], copes_without)
-            return [one for one in among if one in needed]
-    return []
+        if copes_without(suspects := [*pressed, *(one for group in last_resorts for one in group)]):
+            break
+    else:
+        return []
+
+    def is_cause_whatever_else_is(parameter: Parameter) -> bool:
+        """Whether it makes its own flows fail, even with all the others lifted."""
+        own_flows, others = judge.through(parameter.users), [one for one in suspects if one is not parameter]
+        return not copes_without(others, own_flows) and copes_without(suspects, own_flows)
+
+    sure = [one for one in suspects if (one in pressed or one.role == "capacity") and is_cause_whatever_else_is(one)]
+    if sure and copes_without(sure):
+        return [one for one in among if one in sure]
+    least_likely_first = [one for one in pressed[::-1] if one not in sure]
+    if len(least_likely_first) > 1:
+        least_likely_first.sort(key=harm_without, reverse=True)
+    groups = [[one for one in group[::-1] if one not in sure] for group in last_resorts]
+    others = fewest([*groups, least_likely_first], lambda kept: copes_without([*sure, *kept]))
+    return [one for one in among if one in (*sure, *others)]

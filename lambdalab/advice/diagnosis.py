@@ -15,13 +15,13 @@ from lambdalab.advice.findings.blame import metric_of, with_causes
 from lambdalab.advice.findings.from_run import data_from_run
 from lambdalab.advice.findings.template_words import in_template, with_fix_worded
 from lambdalab.advice.findings.workflows import failed_executions
-from lambdalab.advice.headroom import Headroom, headroom_of
+from lambdalab.advice.headroom import Headroom, headroom_of, with_next
 from lambdalab.advice.objective import held_p99_limits
 from lambdalab.advice.parameters import Parameter
 from lambdalab.advice.pasting import as_toml
 from lambdalab.advice.plan import Fix, Plan, clear, does_no_harm, is_clearly_less, lessen
 from lambdalab.advice.sample import Metric, Sample
-from lambdalab.advice.workload import MOST_EVENTS, events_in, whole_horizon_s
+from lambdalab.advice.workload import shown_horizon_s
 from lambdalab.aws.prices import Prices
 from lambdalab.model.application import connected
 from lambdalab.model.function import function_of
@@ -33,7 +33,7 @@ from lambdalab.simulation.result import Result
 from lambdalab.support.errors import InputError
 from lambdalab.support.finding import LEAST_SAVING_USD, Finding
 from lambdalab.support.formats import counted, dollars, number, percent, seconds
-from lambdalab.support.progress import progress
+from lambdalab.support.progress import counting_runs
 from lambdalab.templates.description import Template
 
 SEARCH_EVENTS = 600_000_000  # requests and calls that the causes and the plan may take: about a minute
@@ -69,7 +69,7 @@ class Diagnosis:
         is_accepted: Callable[[Finding], object] = lambda _: False,
     ) -> None:
         """The scenario is already at `traffic` times the user's own. The plan leaves alone what `is_accepted`."""
-        scenario, seed = (source.scenario, source.seed) if isinstance(source, Result) else (_lengthened(source), seed)
+        scenario, seed = (source.scenario, source.seed) if isinstance(source, Result) else (_as_shown(source), seed)
         self.assessment, self.traffic = Assessment(scenario, seed), traffic
         self.judge, self.experiment = self.assessment.judge, self.assessment.judge.experiment
         self.prices = prices or Prices.of(scenario.region)
@@ -87,8 +87,7 @@ class Diagnosis:
         to_mend = [one for one in self._found if _is_of_settings(one) and one.set and not is_accepted(one)]
         self._plan = Plan(tuple(Fix(_subject(one), one.set) for one in to_mend))
         self._causes: list[Cause] = []
-        with progress(None, "Judging", "run") as bar:
-            self.experiment.budget.tick = bar.update
+        with counting_runs("Judging"):
             self.copes = self.copes_with_plan = self.assessment.copes
             if not self.assessment.lacks:
                 self._search(with_plan)
@@ -108,7 +107,8 @@ class Diagnosis:
                 self._clear_violations()
                 self._mend_the_rest()
                 self._found = [self._in_one_direction(one) for one in self._found]
-            self._found = with_ranges(self._found, self.data.functions, self.experiment)
+            if len(self._causes) <= 1:  # with several, no assumption would change what must be done
+                self._found = with_ranges(self._found, self.data.functions, self.judge)
         except OverBudget:
             self.notes.append(_TOO_LARGE)
         finally:
@@ -118,12 +118,13 @@ class Diagnosis:
         """If no setting cures some cause, the plan still cures the others."""
         if self.copes and self.judge.copes(self._plan.changes):
             return
-        cleared = clear(self.judge, self._plan)
+        blamed = [one for one in self.judge.parameters if one in (cause.parameter for cause in self._causes)]
+        cleared = clear(self.judge, self._plan, blamed) or clear(self.judge, self._plan, self.judge.parameters)
         self.copes_with_plan = cleared is not None
         incurable = [one for one in self._causes if not one.parameter.is_setting]
         if not cleared and 0 < len(incurable) < len(self._causes):
             hopeless = frozenset(violation.subject for one in incurable for violation in one.violations)
-            cleared = clear(self.judge.holding_to(exempt=hopeless), self._plan)
+            cleared = clear(self.judge.holding_to(exempt=hopeless), self._plan, self.judge.parameters)
         self._plan = cleared or self._plan
 
     def _mend_the_rest(self) -> None:
@@ -273,19 +274,20 @@ class Diagnosis:
     def headroom(self) -> Headroom | None:
         """None if the verdict is unknown, or there is no traffic to multiply."""
         if self.copes is not None:
-            with suppress(InputError), progress(None, "Finding the headroom", "run") as bar:
-                self.experiment.budget.tick = bar.update
+            with suppress(InputError), counting_runs("Finding the headroom"):
                 return headroom_of(self.assessment, self.traffic)
         return None
 
+    def headroom_for_json(self) -> dict[str, Any] | None:
+        """The headroom as its own command gives it. Only this takes the time to find what gives way next."""
+        return self.headroom and with_next(self.headroom, self.judge).to_dict()
 
-def _lengthened(scenario: Scenario) -> Scenario:
-    """The scenario with a horizon that holds its traffic, if one run of that is affordable."""
-    if (horizon_s := whole_horizon_s(scenario)) == scenario.horizon_s:
-        return scenario
+
+def _as_shown(scenario: Scenario) -> Scenario:
+    """The scenario with the horizon of the one run that a report shows."""
     with quietly():
-        whole = scenario.replace(horizon_s=horizon_s)
-    return whole if events_in(whole) <= MOST_EVENTS else scenario
+        horizon_s = shown_horizon_s(scenario)
+        return scenario if horizon_s == scenario.horizon_s else scenario.replace(horizon_s=horizon_s)
 
 
 def _if_incomplete(scenario: Scenario) -> dict[str, Any]:

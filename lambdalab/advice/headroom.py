@@ -1,8 +1,9 @@
 """How much more traffic a scenario takes, and what gives way first."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from lambdalab.advice.assessment import Assessment, at_traffic
@@ -23,6 +24,7 @@ from lambdalab.support.display import as_html, as_text
 from lambdalab.support.errors import InputError
 from lambdalab.support.finding import NOISE_SHARE
 from lambdalab.support.formats import number, percent
+from lambdalab.support.progress import counting_runs
 
 LEAST, MOST = 0.001, 10_000.0  # the multiples that are tried
 STRIDE = 4  # between those, until one passes and one fails
@@ -93,15 +95,20 @@ class Headroom:
     next: BreakingPoint | None
     baseline_failed_share: float
     notes: tuple[str, ...]
-    result: Result = field(compare=False)
+    _simulate: Callable[[], Result] = field(compare=False)
+
+    @cached_property
+    def result(self) -> Result:
+        return self._simulate()
 
     def to_dict(self) -> dict[str, Any]:
         """What `lambdalab headroom --json` prints."""
 
         def plain(values: Mapping[str, Any]) -> dict[str, Any]:
-            return {key: list(one) if isinstance(one, tuple) else one for key, one in values.items() if key != "result"}
+            return {key: list(one) if isinstance(one, tuple) else one for key, one in values.items()}
 
-        return plain(vars(self) | {"next": self.next and plain(self.next._asdict())})
+        public = {one.name: getattr(self, one.name) for one in fields(self) if one.compare}
+        return plain(public | {"next": self.next and plain(self.next._asdict())})
 
     @property
     def most_traffic(self) -> str:
@@ -195,8 +202,6 @@ def headroom(
     >>> round(found.multiple), found.bottleneck, found.reason
     (5, 'worker.trigger.maximum_concurrency', 'backlog')
     """
-    from lambdalab.support.progress import progress
-
     scenario = at_traffic(scenario, traffic).ordinary()
     checks.require(lambda value: 0 <= value < 1, "from 0 to below 1 (write 1% as 0.01)", failed_share=failed_share)
     if p99_s is not None:
@@ -205,13 +210,12 @@ def headroom(
     assessment = Assessment(scenario, seed, Objective(failed_share, targets))
     for need in assessment.lacks:
         raise InputError(f"{need.path}: is unknown, so there is nothing to multiply. {need.supply}")
-    with progress(None, "Searching", "run") as bar:
-        assessment.judge.experiment.budget.tick = bar.update
-        return headroom_of(assessment, traffic)
+    with counting_runs("Searching"):
+        return with_next(headroom_of(assessment, traffic), assessment.judge)
 
 
 def headroom_of(assessment: Assessment, traffic: float) -> Headroom:
-    """The headroom of a scenario that is already at `traffic` times the user's own."""
+    """The headroom of a scenario that is already at `traffic` times the user's own, without its `next`."""
     judge, experiment = assessment.judge, assessment.judge.experiment
     if not outside_requests(experiment.workload({}).own.scenario):
         raise InputError("traffic: there is none to multiply; give a function some within horizon_s")
@@ -221,29 +225,35 @@ def headroom_of(assessment: Assessment, traffic: float) -> Headroom:
         point, blamed = search.breaking_point(multiple, fails_at, [one.parameter for one in assessment.causes], 1)
     else:
         multiple, fails_at = search.above(1, MOST, PRECISION)
-        multiple = max(search.confirmed(multiple), 1) if fails_at < math.inf else multiple
+        multiple, fails_at = search.confirmed(multiple, fails_at)
+        multiple = max(multiple, 1)
         point, blamed = search.breaking_point(multiple, fails_at)
-    following = (
-        _LoadSearch(replace(judge, least_runs=1), lifted(blamed)).following(fails_at if multiple else 1)
-        if blamed
-        else None
-    )
 
     needs = list(assessment.needs)
     if point.multiple:
         needs += could_overturn(judge, {}, point.multiple / UNKNOWN_MARGIN, copes=True)
     shown = point.multiple or 1
-    background = _failed_share(judge, shown)
+    confirming = judge.for_confirming() if point.multiple else judge  # which has already run that load
+    background = _failed_share(confirming, shown)
     return Headroom(
         *point,
         copes=assessment.copes,
         needs=tuple(dict.fromkeys(need.path for need in needs)),
         traffic=float(traffic),
-        next=following,
+        next=None,
         baseline_failed_share=background,
-        notes=tuple(_notes(judge, point, blamed, background, needs)),
-        result=run(experiment.workload({}, shown).own, experiment.seed),
+        notes=tuple(_notes(confirming, point, blamed, background, needs)),
+        _simulate=partial(run, experiment.workload({}, shown).own, experiment.seed),
     )
+
+
+def with_next(found: Headroom, judge: Judge) -> Headroom:
+    """The same, with what gives way once its bottleneck is lifted."""
+    blamed = [one for one in judge.parameters if one.path in (found.bottleneck, *found.together_with)]
+    if not blamed:
+        return found
+    search = _LoadSearch(replace(judge.briefly(), least_runs=1), lifted(blamed))
+    return replace(found, next=search.following(found.multiple * NEXT_PRECISION or 1))
 
 
 class _LoadSearch:
@@ -251,6 +261,7 @@ class _LoadSearch:
 
     def __init__(self, judge: Judge, changes: Changes) -> None:
         self.judge, self.changes, self.quick = judge, changes, judge.for_search()
+        self._weakest_part = judge.experiment.graph.names
 
     def _copes(self, load: float) -> bool:
         return not self.quick.violations(self.changes, load)
@@ -279,23 +290,29 @@ class _LoadSearch:
         experiment = self.judge.experiment
         while (load := fails / STRIDE) >= LEAST and outside_requests(experiment.workload({}, load).own.scenario) >= 1:
             if self._copes(load):
-                passes, fails = self._between(load, fails, PRECISION)
-                return self.confirmed(passes), fails
+                return self.confirmed(*self._between(load, fails, PRECISION))
             fails = load
         return 0, fails
 
     def _between(self, passes: float, fails: float, precision: float) -> tuple[float, float]:
+        """Bisects. What copes with one load copes with less, so each failure narrows the part that is simulated."""
+        judge = self.quick.where_it_fails(self.changes, fails)
         while fails > passes * precision:
             load = math.sqrt(passes * fails)
-            passes, fails = (load, fails) if self._copes(load) else (passes, load)
+            if judge.violations(self.changes, load):
+                fails, judge = load, judge.where_it_fails(self.changes, load)
+            else:
+                passes = load
+        self._weakest_part = judge.experiment.graph.names
         return passes, fails
 
-    def confirmed(self, load: float) -> float:
-        """That load, or the nearest below it that passes on other seeds too. Near a cliff, a pass may be luck."""
-        confirming, step, load = self.judge.for_confirming(), PRECISION, _rounded_down(load)
-        while load >= LEAST and confirming.violations(self.changes, load):
-            load, step = _rounded_down(load / step), step**1.5
-        return load if load >= LEAST else 0
+    def confirmed(self, passes: float, fails: float) -> tuple[float, float]:
+        """The same pair, lowered until the first passes on other seeds too. Near a cliff, a pass may be luck."""
+        confirming, step, load = self.judge.for_confirming(), PRECISION, _rounded_down(passes)
+        for judge in (confirming.of_part(self._weakest_part), confirming):
+            while load >= LEAST and judge.violations(self.changes, load):
+                fails, load, step = load, _rounded_down(load / step), step**1.5
+        return load if load >= LEAST else 0, fails
 
     def following(self, start: float) -> BreakingPoint:
         """The breaking point of a variant that is known to take more than `start`, or to take anything at all."""

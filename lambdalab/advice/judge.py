@@ -1,7 +1,7 @@
 """The one place that says whether a variant of a scenario copes, and whether it is worse than another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,6 +12,8 @@ from lambdalab.advice.parameters import Parameter, lifted, parameters_of
 from lambdalab.advice.sample import MOST_RUNS, Interval, Sample
 from lambdalab.support.errors import InputError
 from lambdalab.support.finding import P99_SHARE
+
+CONTENDED_SHARE = P99_SHARE  # a limit that fewer requests meet hardly moves their p99
 
 
 class _Reading(NamedTuple):
@@ -42,7 +44,31 @@ class Judge:
 
     def for_search(self) -> "Judge":
         """A quicker judge. It is cautious enough that what it passes will mostly pass on other seeds too."""
-        return replace(self, caution=math.sqrt(2), least_runs=1)
+        return replace(self.briefly(), caution=math.sqrt(2), least_runs=1)
+
+    def briefly(self) -> "Judge":
+        """The same judge, on shorter runs of heavy traffic. What it finds must be confirmed."""
+        return replace(self, experiment=self.experiment.briefly())
+
+    def through(self, names: Iterable[str], shared: Iterable[Parameter] = ()) -> "Judge":
+        """The same judge, on only the flows through these names, and those that compete with them for `shared`."""
+        return self.of_part(self.experiment.graph.through(names, (one.users for one in shared)))
+
+    def of_part(self, part: frozenset[str]) -> "Judge":
+        """The same judge, on one part of the scenario."""
+        if (experiment := self.experiment.of_part(part)) is self.experiment:
+            return self
+        return replace(self, experiment=experiment, parameters=[one for one in self.parameters if one.is_in(part)])
+
+    def where_it_fails(self, changes: Changes, load: float = 1) -> "Judge":
+        """The same judge, on only the part in which a variant fails."""
+        violations = self.violations(changes, load)
+        return self.through([one.subject for one in violations], self.contended(changes, load)) if violations else self
+
+    def contended(self, changes: Changes, load: float = 1) -> list[Parameter]:
+        """The limits of capacity that requests often meet in a variant. Through those, one flow affects another."""
+        sample = self.experiment.run(changes, load)
+        return [one for one in self.parameters if one.role == "capacity" and one.pressure(sample) >= CONTENDED_SHARE]
 
     def for_confirming(self) -> "Judge":
         """A judge for a search's answer, on seeds that the search did not use."""
@@ -77,7 +103,7 @@ class Judge:
         A timeout is lifted too if calls often reach it there. One that they rarely reach, or only in an outage,
         counts as the handler's errors do.
         """
-        parameters = parameters_of(self.experiment.variant(changes)) if changes else self.parameters
+        parameters = self.experiment.measured(parameters_of, changes)
         roomy = {**changes, **lifted(one for one in parameters if one.role == "capacity")}
         sample = self.experiment.run(roomy | lifted(one for one in parameters if one.role == "event"), load)
         frequent = [one for one in parameters if one.role == "timeout" and one.pressure(sample) >= P99_SHARE]

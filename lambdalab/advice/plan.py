@@ -46,38 +46,48 @@ class Plan:
         return Fix(subject, {path: changes[path] for fix in own for path in fix.changes}, cautions)
 
 
-def clear(judge: Judge, plan: Plan, among: Sequence[Parameter] | None = None, spare: int = SPARE_RUNGS) -> Plan | None:
-    """A plan, with what it takes to meet the objective on seeds that the search did not use. None if nothing does."""
-    among = judge.parameters if among is None else among
-    quick, confirming = judge.for_search().for_curing(plan.changes), judge.for_confirming()
-    found = _remedied(quick, quick.copes, plan, among, spare)
+def clear(judge: Judge, plan: Plan, among: Sequence[Parameter], spare: int = SPARE_RUNGS) -> Plan | None:
+    """A plan, with what it takes to meet the objective on seeds that the search did not use. None if nothing does.
+
+    Only the parameters `among` these may change.
+    """
+    quick, confirming = judge.for_search(), judge.for_confirming()
+    if quick.copes(plan.changes) and confirming.copes(plan.changes):
+        return plan
+    quick = quick.for_curing(plan.changes)
+    found = _remedied(quick, plan, among, spare, by_part=True)
     if found and confirming.copes(found.changes):
         return found
     if found:  # the search was misled by luck, so each of its steps is now confirmed
-        found = _remedied(quick, lambda changes: quick.copes(changes) and confirming.copes(changes), plan, among, spare)
+        found = _remedied(quick, plan, among, spare, confirming)
     # Or no margin is to be had, and the best estimate on both sets of seeds must do.
-    other_seeds = replace(confirming, caution=0)
-    return found or _remedied(
-        judge, lambda changes: judge.copes(changes) and other_seeds.copes(changes), plan, among, spare
-    )
+    return found or _remedied(judge, plan, among, spare, replace(confirming, caution=0))
 
 
 def _remedied(
-    judge: Judge, holds: Callable[[Changes], bool], plan: Plan, among: Sequence[Parameter], spare: int
+    judge: Judge, plan: Plan, among: Sequence[Parameter], spare: int, *confirming: Judge, by_part: bool = False
 ) -> Plan | None:
-    """Lifts all that is in the way, and then puts each parameter back with the mildest remedy that will do."""
+    """Lifts all that is in the way, and then puts each parameter back with the mildest remedy that will do.
+
+    With `by_part`, each remedy is tried on only the flows that it bears on.
+    """
     scenario = judge.experiment.scenario
-    if holds(plan.changes):
+    failing = next((one for one in (judge, *confirming) if not one.copes(plan.changes)), None)
+    if failing is None:
         return plan
-    waiting = in_the_way(judge, plan.changes, 1, among)
+    waiting = in_the_way(failing, plan.changes, 1, among)
     if not waiting:
         return None
+    shared = judge.contended({**plan.changes, **lifted(waiting)})
     while waiting:
-        roomy = judge.experiment.run({**plan.changes, **lifted(waiting)})
+        shared.append(waiting[0])
+        local = judge.through(waiting[0].users, shared) if by_part else judge
+        roomy = local.experiment.run({**plan.changes, **lifted(waiting)})
         parameter = waiting.pop(0)
 
-        def cures(option: Changes, so_far: Changes = plan.changes) -> bool:
-            return holds(with_room(scenario, {**so_far, **option, **lifted(waiting)}))
+        def cures(option: Changes, so_far: Changes = plan.changes, local: Judge = local) -> bool:
+            changes = with_room(scenario, {**so_far, **option, **lifted(waiting)})
+            return all(one.copes(changes) for one in (local, *confirming))
 
         if cures({}):  # an earlier remedy has seen to it
             continue
@@ -127,7 +137,7 @@ def is_clearly_less(after: Sample, before: Sample, metric: Metric) -> bool:
 
 def lessen(judge: Judge, plan: Plan, subject: str, metric: Metric, may_change: Callable[[Parameter], bool]) -> Plan:
     """A plan, with each remedy that clearly cuts a metric and does no harm."""
-    for parameter in parameters_of(judge.experiment.variant(plan.changes)):
+    for parameter in judge.experiment.measured(parameters_of, plan.changes):
         if parameter.is_setting and may_change(parameter):
             fix = _lessening(judge, plan, parameter, metric)
             plan = _with_fix(judge, plan, fix._replace(subject=subject)) if fix else plan

@@ -14,9 +14,10 @@ def first_holding(options: Sequence[T], holds: Callable[[T], bool], guess: int =
     >>> first_holding(range(100), lambda count: count >= 37), first_holding(range(9), lambda count: False)
     (37, None)
     """
-    if not options or not holds(options[-1]):
+    holds_at_guess = 0 <= guess < len(options) and holds(options[guess])
+    if not holds_at_guess and not (options and holds(options[-1])):
         return None
-    failed, held, stride = -1, len(options) - 1, 1
+    failed, held, stride = -1, guess + 1 if holds_at_guess else len(options) - 1, 1
     while held - failed > 1:
         index = guess if failed < guess < held else (failed + held) // 2
         if holds(options[index]):

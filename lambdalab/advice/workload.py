@@ -21,7 +21,9 @@ from lambdalab.model.traffic import DAY_S, HOUR_S, AtRate, Burst, Daily, Mix, No
 
 RUN_REQUESTS = 30_000  # from outside: enough to see a failed share of 0.1%
 RUN_EVENTS = 300_000  # requests and calls in all; a run has more only if it would otherwise be too short
+BRIEF_EVENTS, BRIEFEST_SHARE = 200_000, 1 / 6  # a brief run is cut to so many, but to no less than this of its length
 MOST_EVENTS = 20_000_000  # in one run that a search chooses to make: a few seconds
+SHOWN_EVENTS, SHORTEST_SHOWN_S = 3_000_000, 300.0
 EVENTS_IN_A_STATE = 3  # a workflow's state takes about as long to simulate as so many requests
 WARMUP_S = 600.0  # about as long as Lambda keeps an idle environment
 SHORTEST_S = 180.0  # for heavy traffic; as long as the retries of an asynchronous event take
@@ -58,23 +60,39 @@ class Workload(NamedTuple):
         return self.own.events + (self.lasting.events if self.lasting else 0)
 
 
-def workload_of(scenario: Scenario, flow_s: float, requests: float = RUN_REQUESTS) -> Workload:
+class _RunSize(NamedTuple):
+    """What sizes a run: how long the scenario takes to settle, the requests to aim for, and whether it is brief."""
+
+    settling_s: float
+    requests: float
+    is_brief: bool
+
+    @property
+    def events(self) -> float:
+        return RUN_EVENTS * self.requests / RUN_REQUESTS
+
+    def kept_share(self, events: float) -> float:
+        """How much is kept of a run with so many events."""
+        return min(max(BRIEF_EVENTS / events, BRIEFEST_SHARE), 1) if self.is_brief else 1
+
+
+def workload_of(scenario: Scenario, flow_s: float, requests: float = RUN_REQUESTS, brief: bool = False) -> Workload:
     """`flow_s` is how long most flows take at light load. A run aims for so many `requests` from outside."""
     # `flow_s` is found with no cap on any Map, and a capped one may take far longer.
     executions_s = (2 * scenario.working_s(name) for name in scenario.workflows)
     settling_s = max(5 * flow_s, _leak_span_s(scenario), *executions_s)
-    cycle_s = _cycle_s(scenario)
+    cycle_s, wanted = _cycle_s(scenario), _RunSize(settling_s, requests, brief)
     if cycle_s == 0:
-        return Workload(_steady(scenario, settling_s, requests), None, None, is_steady=True)
+        return Workload(_steady(scenario, wanted), None, None, is_steady=True)
     if cycle_s < math.inf:
-        whole = _repeating(scenario, cycle_s, settling_s, requests)
+        whole = _repeating(scenario, cycle_s, wanted)
     else:
         whole = _design(scenario, whole_horizon_s(scenario))
     lasting = _steady_state(scenario)
-    condensed = _condensed(whole, settling_s)
+    condensed = _condensed(whole, wanted)
     return Workload(
         condensed or whole,
-        _steady(lasting, settling_s, requests / 2) if lasting else None,
+        _steady(lasting, wanted._replace(requests=requests / 2)) if lasting else None,
         whole if condensed and whole.events <= MOST_EVENTS else None,
         is_steady=False,
     )
@@ -94,27 +112,29 @@ def events_in(scenario: Scenario) -> float:
     )
 
 
-def _steady(scenario: Scenario, settling_s: float, requests: float) -> RunDesign:
-    length_s, warmup_s = _lengths_s(scenario, HOUR_S, settling_s, requests)
+def _steady(scenario: Scenario, wanted: _RunSize) -> RunDesign:
+    length_s, warmup_s = _lengths_s(scenario, HOUR_S, wanted)
     # A table or an API that starts with no burst allowance shows at once whether its capacity lasts.
     no_burst = {"platform.table_burst_at_start": 0, "platform.gateway_burst_at_start": 0}
     return _design(scenario, warmup_s + length_s, warmup_s, no_burst)
 
 
-def _repeating(scenario: Scenario, cycle_s: float, settling_s: float, requests: float) -> RunDesign:
-    length_s, warmup_s = _lengths_s(scenario, cycle_s, settling_s, requests)
+def _repeating(scenario: Scenario, cycle_s: float, wanted: _RunSize) -> RunDesign:
+    length_s, warmup_s = _lengths_s(scenario, cycle_s, wanted)
     warmup_s = math.ceil(warmup_s / cycle_s) * cycle_s if cycle_s <= HOUR_S else 0
     return _design(scenario, warmup_s + math.ceil(length_s / cycle_s) * cycle_s, warmup_s)
 
 
-def _lengths_s(scenario: Scenario, span_s: float, settling_s: float, requests: float) -> tuple[float, float]:
+def _lengths_s(scenario: Scenario, span_s: float, wanted: _RunSize) -> tuple[float, float]:
     """How long to watch traffic that repeats within `span_s`, and how long to warm up before that."""
     span = scenario.replace(horizon_s=span_s)
     requests_per_s, events_per_s = (max(count(span) / span_s, 1e-12) for count in (outside_requests, events_in))
-    affordable_s = RUN_EVENTS * requests / RUN_REQUESTS / events_per_s
-    shortest_s = max(SHORTEST_S, settling_s)
-    length_s = max(min(requests / requests_per_s, affordable_s, LONGEST_S), shortest_s)
-    return length_s, max(min(WARMUP_S, affordable_s), shortest_s)
+    affordable_s = wanted.events / events_per_s
+    shortest_s = max(SHORTEST_S, wanted.settling_s)
+    length_s = max(min(wanted.requests / requests_per_s, affordable_s, LONGEST_S), shortest_s)
+    warmup_s = max(min(WARMUP_S, affordable_s, length_s), shortest_s)
+    share = wanted.kept_share((length_s + warmup_s) * events_per_s)
+    return max(share * length_s, wanted.settling_s), max(share * warmup_s, wanted.settling_s)
 
 
 def _design(
@@ -228,9 +248,22 @@ def whole_horizon_s(scenario: Scenario) -> float:
     return math.ceil(horizon_s / DAY_S) * DAY_S if has_daily_cycle(scenario) else horizon_s
 
 
-def is_part_of_day(scenario: Scenario, function: str) -> bool:
-    """Whether a function's traffic is known only for the scenario's hours, which are less than a day."""
-    sources = (scenario.sources()[name] for name in scenario.sources_of(function))
+def shown_horizon_s(scenario: Scenario) -> float:
+    """How long one run should be, to show a scenario: its whole traffic if that is affordable.
+
+    Steady traffic is the same in every minute, so of heavy traffic some minutes are enough.
+    """
+    whole = scenario.replace(horizon_s=whole_horizon_s(scenario))
+    if scenario.missing() or (events := events_in(whole)) <= SHOWN_EVENTS:
+        return whole.horizon_s
+    if _cycle_s(scenario) or is_part_of_day(scenario, *scenario.functions) or _leak_span_s(scenario):
+        return whole.horizon_s if events <= MOST_EVENTS else scenario.horizon_s
+    return min(max(whole.horizon_s * SHOWN_EVENTS / events // 60 * 60, SHORTEST_SHOWN_S), scenario.horizon_s)
+
+
+def is_part_of_day(scenario: Scenario, *functions: str) -> bool:
+    """Whether the traffic of any of these is known only for the scenario's hours, which are less than a day."""
+    sources = (scenario.sources()[name] for function in functions for name in scenario.sources_of(function))
     return scenario.horizon_s < DAY_S and any("traffic" in source.unknown for source in sources)
 
 
@@ -282,11 +315,13 @@ def _steady_state(scenario: Scenario) -> Scenario | None:
     return final.replace(settings | dict.fromkeys(_outage_paths(final), ()))
 
 
-def _condensed(whole: RunDesign, settling_s: float) -> RunDesign | None:
+def _condensed(whole: RunDesign, wanted: _RunSize) -> RunDesign | None:
     """A heavy day or recording played faster, at the same rates. None if it is light, or has bursts or dates."""
     scenario, traffics = whole.scenario, _traffics(whole.scenario)
-    factor = min(whole.events / RUN_EVENTS, scenario.horizon_s / max(SHORTEST_CONDENSED_S, 10 * settling_s))
-    horizon_s = scenario.horizon_s / factor if factor else math.inf
+    events_per_s = max(whole.events, 1) / scenario.horizon_s
+    horizon_s = max(min(wanted.events, RUN_EVENTS) / events_per_s, SHORTEST_CONDENSED_S)
+    horizon_s = max(horizon_s * wanted.kept_share(horizon_s * events_per_s), 10 * wanted.settling_s)
+    factor = scenario.horizon_s / horizon_s
     bursts = [part for traffic in traffics.values() for part in _parts(traffic) if isinstance(part, Burst)]
     keeps_time = _is_dated(scenario) or _scales_provisioning(scenario)
     if factor < 2 or whole.warmup_s or keeps_time or any(_cycle_of(one) > horizon_s / 10 for one in bursts):

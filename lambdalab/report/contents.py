@@ -122,7 +122,7 @@ class Contents:
             }
             found |= {"traffic": self.diagnosis.traffic}
         if self.flows or self.dependencies:
-            headroom = self.headroom and self.headroom.to_dict()
+            headroom = self.diagnosis and self.headroom and self.diagnosis.headroom_for_json()
             found |= {"flows": self.flows, "dependencies": self.dependencies, "headroom": headroom}
         return to_jsonable_python(self._data.totals | found, inf_nan_mode="null")
 

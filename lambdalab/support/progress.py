@@ -2,10 +2,14 @@
 
 import multiprocessing
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tqdm import tqdm
 
 DELAY_S = 1.0
+_runs_bar: ContextVar["tqdm | None"] = ContextVar("runs_bar", default=None)
 
 
 def progress(total: float | None, description: str, unit: str, show: bool = True) -> tqdm:
@@ -25,6 +29,22 @@ def progress(total: float | None, description: str, unit: str, show: bool = True
         leave=False,
         disable=not (show and _watched()),
     )
+
+
+@contextmanager
+def counting_runs(description: str) -> Iterator[None]:
+    """A bar for a search, which does not know how many runs it will take. `count_run` moves it on."""
+    with progress(None, description, "run") as bar:
+        token = _runs_bar.set(bar)
+        try:
+            yield
+        finally:
+            _runs_bar.reset(token)
+
+
+def count_run() -> None:
+    if (bar := _runs_bar.get()) is not None:
+        bar.update()
 
 
 def _watched() -> bool:

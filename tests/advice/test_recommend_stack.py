@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import lambdalab as ll
-from lambdalab.advice.sizing.splitting import applications_of
+from lambdalab.advice.parts import applications_of
 from lambdalab.cli import app
 
 MONTH_S = 730 * 3600

@@ -126,7 +126,7 @@ def _run(version: Version) -> dict[str, Any]:
     return {
         "simulated": version.outcomes,
         "month_usd": version.month_usd,
-        "headroom": version.headroom and version.headroom.to_dict(),
+        "headroom": version.diagnosis and version.diagnosis.headroom_for_json(),
     }
 
 

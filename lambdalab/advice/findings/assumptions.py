@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from lambdalab.advice.experiment import Experiment
 from lambdalab.advice.findings.data import FunctionData
+from lambdalab.advice.judge import Judge
 from lambdalab.model.platform import Waits
 from lambdalab.model.triggers import SQS, Stream
 from lambdalab.support.finding import NOISE_SHARE, Finding
@@ -16,11 +16,12 @@ WIDE_RATIO = 2  # a range is given if its top is this many times its bottom
 _LOSSES = ("given_up", "dead_letters")
 
 
-def with_ranges(found: list[Finding], functions: list[FunctionData], experiment: Experiment) -> list[Finding]:
+def with_ranges(found: list[Finding], functions: list[FunctionData], judge: Judge) -> list[Finding]:
     """The findings, each loss with the range that other assumptions allow. Where the run lost none, that is new."""
     for data in functions:
         if not data.run or data.rests_on_guesses or not (choices := list(_other_assumptions(data))):
             continue
+        experiment = judge.through([data.name], judge.contended({})).experiment
         failed: dict[tuple[str, ...], int] = {(): data.run.summary["failed"]}
         failed |= {tuple(one): experiment.plain_run(one).totals()[data.name]["failed"] for one in choices}
         ends = min(failed, key=failed.__getitem__), max(failed, key=failed.__getitem__)

@@ -8,6 +8,7 @@ from lambdalab.advice.experiment import Changes
 from lambdalab.advice.paths import values_of
 from lambdalab.advice.remedies import Remedy
 from lambdalab.advice.sample import Metric, Sample
+from lambdalab.model.function import function_of
 from lambdalab.model.scenario import Scenario
 
 Role = Literal["batching", "capacity", "timeout", "handling", "event", "work"]
@@ -59,6 +60,10 @@ class Parameter:
     def is_setting(self) -> bool:
         """Whether it is a matter of configuration, and not of what the code does or what befalls it."""
         return self.role not in ("event", "work")
+
+    def is_in(self, part: frozenset[str]) -> bool:
+        """Whether anything in a part of the scenario depends on it."""
+        return not part.isdisjoint(map(function_of, self.users))
 
 
 def lifted(parameters: Iterable[Parameter]) -> dict[str, Any]:

@@ -206,7 +206,7 @@ class _SizeSearch:
             return question.month_usd(question.experiment.run(self.settings(size, limits)))
 
         def smallest(count: int) -> Size | None:
-            index = first_holding(sizes_mb, lambda size_mb: meets(Size(size_mb, count)), guess=0)
+            index = first_holding(sizes_mb, lambda size_mb: meets(Size(size_mb, count)), question.likely_size_index)
             return None if index is None else Size(sizes_mb[index], count)
 
         found = [one for one in [smallest(counts[0])] if one]

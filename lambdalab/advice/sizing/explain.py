@@ -75,7 +75,7 @@ def _binding_of(question: Question, cause: Parameter) -> str:
 
 def _in_words(question: Question, violation: Violation, changes: Changes) -> str:
     if violation.limit.metric == Metric("functions", question.name, "slow", limit_s=question.p99_s):
-        sample = question.experiment.largest(changes)
+        sample = question.experiment.run(changes)
         p99_s = sample.latency_s("functions", question.name)
         return f"the p99 is {seconds(p99_s)}" + (", which leaves too little margin" if p99_s <= question.p99_s else "")
     return str(violation)
@@ -166,7 +166,7 @@ def notes(question: Question, choice: Choice | None) -> Iterator[str]:
     if question.is_unknown("architecture"):
         yield f"Prices assume {function.architecture}."
     if len(functions := question.application.intersection(question.scenario.functions)) > 1:
-        yield f"Prices are for the whole application: {counted(len(functions), 'function')}, queues and gateways."
+        yield f"Prices are for {counted(len(functions), 'function')} that work together, with queues and gateways."
     if others := sorted(question.beyond_help.intersection(question.scenario.functions)):
         yield f"{', '.join(others)} would not cope, whatever you set here. `lambdalab report` says why."
     if choice:

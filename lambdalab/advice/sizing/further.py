@@ -45,10 +45,10 @@ def further_savings(applications: Sequence[ApplicationSizing]) -> tuple[FurtherS
     """What each kind of change would save beyond the plan, the greatest first. They overlap, so they do not add up."""
     savings_usd: dict[str, dict[str, float]] = {kind: {} for kind in _CONDITIONS}
     for application in applications:
-        for name, advice in application.answers.items():
+        for name, advice in application.decided.answers.items():
             for one in advice.alternatives if advice.monthly_usd else ():
                 savings_usd[one.name][name] = (advice.monthly_usd or 0) - one.monthly_usd
-        savings_usd["express"] |= {one.fix.subject: one.usd for one in application.if_idempotent}
+        savings_usd["express"] |= {one.fix.subject: one.usd for one in application.decided.if_idempotent}
         savings_usd["logs"] |= _own_logs_usd(application)
     found = (
         FurtherSaving(kind, _CONDITIONS[kind], sum(by_name.values()), by_name) for kind, by_name in savings_usd.items()

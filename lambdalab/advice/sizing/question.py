@@ -156,6 +156,13 @@ class Question:
         return sorted(size for size in sizes if size <= top_mb)
 
     @cached_property
+    def likely_size_index(self) -> int:
+        """Where in `sizes_mb` a search should start: the first size that would do if the p99 were all the handler's."""
+        allowed = self.function.slowdown() * self.p99_s / self.roomy.latency_s("functions", self.name)
+        slowdowns = (self.function.model_copy(update={"memory_mb": one}).slowdown() for one in self.sizes_mb)
+        return next((index for index, slowdown in enumerate(slowdowns) if slowdown <= allowed), 0)
+
+    @cached_property
     def may_provision(self) -> bool:
         """Whether provisioned concurrency may change. It is left alone if only part of a day is known."""
         function = self.function

@@ -9,12 +9,15 @@ from lambdalab.advice.sizing.recommendation import Recommendation
 from lambdalab.advice.sizing.stack import size_stack
 from lambdalab.advice.sizing.stack_recommendation import StackRecommendation
 from lambdalab.advice.unknowns import cannot_be_run
+from lambdalab.advice.workload import RUN_REQUESTS
 from lambdalab.aws.prices import Prices
 from lambdalab.model.scenario import Scenario
 from lambdalab.simulation.workers import check_jobs
 from lambdalab.support import checks
 from lambdalab.support.errors import InputError, unknown
-from lambdalab.support.progress import progress
+from lambdalab.support.progress import counting_runs
+
+LEAST_RUN_REQUESTS = 8_000  # sixteen such runs have over a thousand requests beyond the p99
 
 
 def recommend(
@@ -71,7 +74,7 @@ def recommend(
     >>> advice.provisioned, advice.binding
     (20, 'p99')
     """
-    with quietly(), progress(None, "Searching", "run") as bar:
+    with quietly(), counting_runs("Searching"):
         scenario = at_traffic(scenario, traffic).ordinary()
         if p99_s is not None:
             checks.require(lambda value: 0 < value < math.inf, "a number of seconds above 0", p99_s=p99_s)
@@ -82,7 +85,9 @@ def recommend(
         check_jobs(jobs)
         if not isinstance(prices := prices if prices is not None else Prices.of(scenario.region), Prices):
             raise InputError(f"prices: must be Prices, not {type(prices).__name__}; use load_prices")
-        asked = Asked(p99_s and float(p99_s), float(throttle_share), float(traffic), prices, seed, jobs, bar.update)
+        # Those who size many functions at once wait for all of them, so each gets shorter runs.
+        requests = RUN_REQUESTS if function else max(RUN_REQUESTS / len(scenario.functions), LEAST_RUN_REQUESTS)
+        asked = Asked(p99_s and float(p99_s), float(throttle_share), float(traffic), requests, prices, seed, jobs)
         stated = {"cpu_share": cpu_share, "memory_used_mb": memory_used_mb, "timeout_s": timeout_s}
         for key, value in stated.items():
             if value is not None:

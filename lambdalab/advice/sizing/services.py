@@ -30,7 +30,7 @@ def table_options(judge: Judge, so_far: Changes, name: str) -> Iterator[Fix]:
     """For a provisioned table: on demand, and less capacity. Its peak must be known, so a whole day must be."""
     scenario = judge.experiment.scenario
     table = scenario.dependencies[name].table
-    if table is None or not table.is_provisioned() or any(is_part_of_day(scenario, one) for one in scenario.functions):
+    if table is None or not table.is_provisioned() or is_part_of_day(scenario, *scenario.functions):
         return
     steps = [link.step for link in links(scenario.nodes) if link.kind == "uses" and link.target == name]
     if not steps:

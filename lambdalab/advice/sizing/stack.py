@@ -8,11 +8,12 @@ import pandas as pd
 from lambdalab.advice.assessment import judge_of
 from lambdalab.advice.experiment import Changes
 from lambdalab.advice.objective import Objective
+from lambdalab.advice.parts import applications_of
 from lambdalab.advice.paths import parse
 from lambdalab.advice.plan import Fix, Plan, clear
 from lambdalab.advice.sizing.application import ApplicationSizing, Asked
+from lambdalab.advice.sizing.by_parts import size_all
 from lambdalab.advice.sizing.further import further_savings, memory_trials
-from lambdalab.advice.sizing.splitting import applications_of
 from lambdalab.advice.sizing.stack_recommendation import SAVING_COLUMNS, StackRecommendation
 from lambdalab.advice.workload import is_part_of_day
 from lambdalab.model.scenario import Scenario
@@ -22,15 +23,13 @@ from lambdalab.support.formats import IF_AS_BUSY, number
 
 def size_stack(scenario: Scenario, asked: Asked) -> StackRecommendation:
     """The scenario is already at the traffic that is asked about."""
-    applications = [ApplicationSizing(one, asked, one.functions) for one in applications_of(scenario)]
-    for application in applications:
-        application.size_all()
+    applications = size_all([ApplicationSizing(one, asked, one.functions) for one in applications_of(scenario)], asked)
     changes, obstacle = _together(scenario, applications, asked)
-    answers = {name: advice for one in applications for name, advice in one.answers.items()}
+    answers = {name: advice for one in applications for name, advice in one.decided.answers.items()}
     priced = [one for one in applications if not one.lacks]
     is_whole = len(priced) == len(applications)
     today_usd = sum(one.month_usd({}) for one in priced)
-    monthly_usd = sum(one.month_usd(one.changes) for one in priced) if changes else today_usd
+    saving_usd = sum(saving.usd for one in priced for saving in one.decided.savings) if changes else 0
     rows = [row for one in priced for row in _rows(one)] if changes else []
     return StackRecommendation(
         p99_s=asked.p99_s,
@@ -39,8 +38,8 @@ def size_stack(scenario: Scenario, asked: Asked) -> StackRecommendation:
         met=not obstacle and all(one.met for one in answers.values()),
         set=changes,
         today_usd=today_usd if is_whole else None,
-        monthly_usd=monthly_usd if is_whole else None,
-        saving_usd=today_usd - monthly_usd,
+        monthly_usd=today_usd - saving_usd if is_whole else None,
+        saving_usd=saving_usd,
         savings=pd.DataFrame(rows, columns=SAVING_COLUMNS).sort_values("saving_usd", ascending=False).set_index("name"),
         memory_trials=memory_trials(priced),
         further=further_savings(priced),
@@ -53,7 +52,7 @@ def size_stack(scenario: Scenario, asked: Asked) -> StackRecommendation:
 def _together(scenario: Scenario, applications: list[ApplicationSizing], asked: Asked) -> tuple[dict[str, Any], str]:
     """Every change, if they hold within the limits that the applications share; and what stands in the way, if any."""
     changes = {path: value for one in applications for path, value in one.changes.items()}
-    sized = [one for one in applications if not one.lacks and all(advice.met for advice in one.answers.values())]
+    sized = [one for one in applications if one.is_met]
     if len(applications) == 1 or any(one.lacks for one in applications):
         return changes, ""
     parts = ("nodes", "functions", "dependencies")
@@ -62,7 +61,6 @@ def _together(scenario: Scenario, applications: list[ApplicationSizing], asked: 
     }
     objective = Objective(baseline={}, exempt=frozenset(failing), unprotected=frozenset(failing))
     judge = judge_of(scenario, objective, asked.seed, asked.jobs)
-    judge.experiment.budget.tick = asked.tick
     shared = [one for one in judge.parameters if one.path.startswith(("account.", "apis."))]
     if (plan := clear(judge, Plan((Fix("sizes", changes),)), shared)) is None:
         return (
@@ -78,7 +76,7 @@ def _rows(application: ApplicationSizing) -> Iterator[tuple[Any, ...]]:
     """One for each function, table and workflow that changes. Its p99 is with all the changes made."""
     scenario = application.scenario
     samples = application.confirmed({}), application.confirmed(application.changes)
-    for fix, usd in application.savings:
+    for fix, usd in application.decided.savings:
         name = fix.subject
         table = "functions" if name in scenario.functions else "workflows" if name in scenario.workflows else None
         p99s_s = [sample.latency_s(table, name) if table else None for sample in samples]
@@ -101,7 +99,7 @@ def _in_words(scenario: Scenario, changes: Changes) -> str:
 def _notes(scenario: Scenario, asked: Asked) -> Iterator[str]:
     if asked.traffic != 1:
         yield f"Every price is for {number(asked.traffic)} times today's traffic."
-    if any(is_part_of_day(scenario, name) for name in scenario.functions):
+    if is_part_of_day(scenario, *scenario.functions):
         yield (
             f"Only a part of the day is known, so each price holds {IF_AS_BUSY}. Provisioned concurrency and table "
             "capacity are left alone. To settle that, run lambdalab fit with --rest-of-day idle or same."

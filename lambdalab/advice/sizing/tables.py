@@ -100,9 +100,9 @@ def frontier(question: Question, choice: Choice | None) -> pd.DataFrame:
 
 
 def _spread(question: Question, has_snapshot: bool) -> set[Size]:
-    """A few sizes, from the cheapest to the fastest."""
-    if not (sizes_mb := question.sizes_mb):
-        return set()
+    """A few sizes, from the cheapest to the fastest. Whoever gave no target is not choosing between targets."""
+    if question.holds_p99 or not (sizes_mb := question.sizes_mb):
+        return {question.today} if question.holds_p99 else set()
     counts = [0] if has_snapshot else question.provisioned_counts(question.unlimited)
     spaced_mb = {sizes_mb[round(len(sizes_mb) ** (step / (FRONTIER_SIZES - 1))) - 1] for step in range(FRONTIER_SIZES)}
     spread = {Size(size_mb, counts[0]) for size_mb in spaced_mb}

@@ -1,0 +1,91 @@
+"""The sizing of applications, part by part. Parts that do not overlap are sized side by side.
+
+A function is sized on only the flows that pass through it. The whole application is tried at the end. If its parts
+turn out to affect each other, it is sized again in one piece.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from lambdalab.advice.experiment import in_order, quietly
+from lambdalab.advice.parts import scenario_of
+from lambdalab.advice.sizing.application import ApplicationSizing, Asked
+from lambdalab.model.application import links
+from lambdalab.simulation.cost import charges
+
+Sharing = Sequence[Collection[str]]  # groups of sources that affect each other, and so are simulated together
+
+
+def size_all(applications: Sequence[ApplicationSizing], asked: Asked) -> list[ApplicationSizing]:
+    """The applications, with every function, table and workflow decided."""
+    sharings = [_sharing(one) for one in applications]
+    pieces = [list(_pieces(one, sharing)) for one, sharing in zip(applications, sharings, strict=True)]
+    tasks = [
+        partial(_with_functions_sized, piece, sharing)
+        for own_pieces, sharing in zip(pieces, sharings, strict=True)
+        for piece in own_pieces
+    ]
+    sized = iter(in_order(tasks, asked.jobs))
+    return [
+        _finished(application, [next(sized) for _ in own_pieces], sharing)
+        for application, own_pieces, sharing in zip(applications, pieces, sharings, strict=True)
+    ]
+
+
+def _sharing(application: ApplicationSizing) -> Sharing:
+    scenario = application.scenario
+    if application.lacks or len(scenario.nodes) == 1 or application.has_no_target:
+        return [application.names]
+    # A function that is called is kept warm by all its callers, so each of them depends on the others.
+    called = [[link.target] for link in links(scenario.nodes) if link.kind in ("calls", "authorizer")]
+    return [*called, *(limit.users for limit in application.judge.contended({}))]
+
+
+def _pieces(application: ApplicationSizing, sharing: Sharing) -> Iterator[ApplicationSizing]:
+    """The application in pieces that have no function in common."""
+    graph, scenario = application.experiment.graph, application.scenario
+    with_all_their_load = [*sharing, *([name] for name in (*scenario.functions, *scenario.workflows))]
+    left = set(scenario.functions)
+    for name in scenario.functions:
+        if name in left:
+            left -= (part := graph.through([name], with_all_their_load))
+            is_whole = part.issuperset(scenario.functions)
+            own = scenario_of(scenario, part)
+            yield application if is_whole else ApplicationSizing(own, application.asked, own.functions)
+
+
+def _with_functions_sized(piece: ApplicationSizing, sharing: Sharing) -> ApplicationSizing:
+    """The dearest function comes first, so that it gets what slack its callers have."""
+    with quietly():
+        lines = {} if piece.lacks else charges(piece.experiment.run({}).month(), piece.asked.prices)
+        for name in sorted(piece.scenario.functions, key=lambda name: -sum(lines.get(name, {}).values())):
+            piece.of_part(piece.experiment.graph.through([name], sharing)).size_with_the_rest(name)
+    return piece
+
+
+def _finished(application: ApplicationSizing, pieces: list[ApplicationSizing], sharing: Sharing) -> ApplicationSizing:
+    """The application with what its pieces decided, and with its tables and workflows, which may span them."""
+    if pieces[0].names == application.names:
+        application = pieces[0]  # which has the runs that were made, if it comes from another process
+    else:
+        application.decided.answers.update(item for piece in pieces for item in piece.decided.answers.items())
+        application.decided.savings.extend(saving for piece in pieces for saving in piece.decided.savings)
+    scenario, graph = application.scenario, application.experiment.graph
+    if application.is_met:
+        tables = [name for name, one in scenario.dependencies.items() if one.table and len(graph.upstream([name])) > 1]
+        for name in (*tables, *scenario.workflows):
+            application.of_part(graph.through([name], sharing)).size_service(name)
+    if application.names in sharing or not application.changes or _holds_as_a_whole(application, sharing):
+        return application
+    anew, in_one_piece = ApplicationSizing(scenario, application.asked, scenario.functions), [application.names]
+    return _finished(anew, [_with_functions_sized(anew, in_one_piece)], in_one_piece)
+
+
+def _holds_as_a_whole(application: ApplicationSizing, sharing: Sharing) -> bool:
+    """Whether it copes with all its changes, and its parts still compete for no limit."""
+    judge, graph = application.judge.holding_to(baseline={}).for_confirming(), application.experiment.graph
+    for limit in judge.contended(application.changes):
+        if len({graph.through([user], sharing) for user in limit.users}) > 1:
+            return False
+    return not application.is_met or replace(judge, caution=0).copes(application.changes)

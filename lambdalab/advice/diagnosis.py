@@ -280,7 +280,7 @@ class Diagnosis:
 
     def headroom_for_json(self) -> dict[str, Any] | None:
         """The headroom as its own command gives it. Only this takes the time to find what gives way next."""
-        return self.headroom and with_next(self.headroom, self.judge).to_dict()
+        return with_next(self.headroom, self.judge).to_dict() if self.headroom else None
 
 
 def _as_shown(scenario: Scenario) -> Scenario:

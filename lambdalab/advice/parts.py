@@ -25,8 +25,8 @@ class FlowGraph:
             source, target = function_of(link.source), function_of(link.target)
             self._before[target].add(source)
             self._after[source].add(target)
-        for name, source in scenario.sources().items():
-            if table := getattr(source.trigger, "table", None):
+        for name, reader in scenario.sources().items():
+            if table := getattr(reader.trigger, "table", None):
                 self._after[function_of(name)].add(table)
         # A function's sources share its environments, so each is simulated with all the others.
         self._with_many_sources = [[name] for name, function in scenario.functions.items() if function.sources]

@@ -32,7 +32,7 @@ def what_to_supply(diagnosis: "Diagnosis") -> list[str]:
 
 def answer(diagnosis: "Diagnosis", headroom: "Headroom | None") -> str:
     """Whether it copes, and then how much traffic it takes, if that is known."""
-    return " ".join(filter(None, [f"{diagnosis.answer}.", headroom and headroom.most_traffic]))
+    return " ".join(filter(None, [f"{diagnosis.answer}.", headroom.most_traffic if headroom else ""]))
 
 
 def what_to_do(diagnosis: "Diagnosis", file_text: str) -> list[str]:

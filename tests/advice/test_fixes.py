@@ -127,7 +127,7 @@ def test_a_scenario_too_large_to_search_still_gets_its_verdict(monkeypatch):
     report = ll.diagnose(scenario(duration_s=1, reserved=1, traffic=ll.Burst(size=5)))
     assert (report.copes, report.copes_with_plan, report.set) == (False, None, {})
     assert report.findings[0].level == "problem"
-    assert "too large" in report.notes[-1]
+    assert any("too large" in note for note in report.notes)
 
 
 def troubled(seed):

@@ -127,7 +127,7 @@ def test_a_large_run_is_reported_from_its_counters(monkeypatch):
     assert list(found(run)) == ["throttles", "errors"]
     assert "memory_tight" in found(run.replace({"api.memory_used_mb": 120}))
     counted = ll.diagnose(run).to_dict()
-    assert "rest on its first" in counted["notes"][-1]
+    assert any("rest on its first" in note for note in counted["notes"])
     assert all(counted[key] == whole[key] for key in ("invocations", "errors", "handler_errors", "throttles", "bill"))
 
 

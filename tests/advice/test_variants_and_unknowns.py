@@ -51,7 +51,7 @@ def test_snapstart_is_the_answer_where_the_runtime_has_it():
     java = load("java-api").replace({"api.runtime": "java21"})
     advice = ll.recommend(java, p99_s=1.5)
     assert (advice.met, advice.provisioned, advice.monthly_usd) == (True, 0, pytest.approx(4.2, rel=0.1))
-    assert "SnapStart:" in advice.headline
+    assert "SnapStart." in advice.headline
     assert advice.binding == "p99"
     assert applied(java, advice.set, MONTH_S)["latency_p99_s"] <= 1.5
     offers = {"java8.al2": False, "python3.9": False, "python3.13": True, "nodejs22.x": False, "python": None}

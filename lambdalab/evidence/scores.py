@@ -86,7 +86,7 @@ def scorecard() -> pd.DataFrame:
 
     Examples
     --------
-    >>> scorecard().loc["Throttling, scaling, streams, SnapStart"].tolist()
+    >>> scorecard().loc["Throttling, scaling, streams and SnapStart"].tolist()
     ['None found', 'Unknown', 'No']
     """
 
@@ -94,38 +94,48 @@ def scorecard() -> pd.DataFrame:
         row = load(table).set_index("rule").loc["most recently used"]
         return f"{1 - row['right'] / row['choices']:.2%}"
 
+    def at_most(points: pd.Series) -> str:
+        return f"Up to {points.max():.0f} percentage points"
+
     waited = load("quiet_runs").query("model == 'held_out' and arrivals == 'replayed' and quantity == 'waited'")
     errors, ramp, letters = scored("sqs_errors"), scored("sqs_ramp"), scored("sqs_dead_letters").iloc[0]
     lost, concurrency = (errors[errors.quantity == one] for one in ("throughput_lost", "concurrency"))
     invoked, made = (ramp[ramp.quantity == one] for one in ("invocations", "cold_starts_per_minute"))
-    routing = f"{misrouted('routing')} and {misrouted('routing_2025')} of choices"
-    idle = f"{scored('idle_2025').points.loc[300:360].mean():.0f} points on average"
-    halving, burst = f"{scored('halving').points.max():.0f} points at most", scored("bursts_2022").error.loc[[5]]
-    dead, spilt = f"{letters.simulated:.0f} against {letters.measured:.0f}", scored("spillover").error.abs().max()
+    routing = f"Wrong for {misrouted('routing')} of calls in 2020, and {misrouted('routing_2025')} in 2025"
+    idle = f"{scored('idle_2025').points.loc[300:360].mean():.0f} percentage points on average"
+    halving, burst = at_most(scored("halving").points), scored("bursts_2022").error.loc[[5]]
+    dead = f"{letters.simulated:.0f} simulated, {letters.measured:.0f} measured"
+    spilt = f"{scored('spillover').error.abs().max():.1%}"
     computing = _duration_error(load("duration_2025").query("workload != 'light'"))
     medians = delivery_times().query("quantity == 'p50_ms'")
     is_second = medians.index.str.contains("second experiment")
     medians, second_sqs = medians[~is_second], medians[is_second]
-    rules_only = "The rules, but not their numbers"
+    cold, rule_only = f"{waited.error.abs().mean():.0%} on average", "The rules were, but not their numbers"
     rows = [
-        ("Routing", "Eight runs, 2020 and 2025", routing, "Chosen on 2020; not on 2025"),
-        ("Cold starts at low traffic", "Seven runs, 2020", f"{waited.error.abs().mean():.0%}", rules_only),
-        ("Idle limit", f"{load('idle_2025').probes.sum():,} probes, 2025", idle, "Yes"),
-        ("Spares going by halves", "Bursts of 8 to 20, 2020", halving, "Yes"),
-        ("Cold starts in a later burst", "One of 1,000, 2022", span(burst), "The rule, but not its numbers"),
-        ("SQS: throughput lost to errors", "Three runs, 2026", f"{lost.points.max():.0f} points at most", "Yes"),
-        ("SQS: concurrency under errors", "The same", span(concurrency.error), "Only that it falls"),
-        ("SQS: invocations in the ramp", "Four runs, 2026", span(invoked.error), "Yes"),
-        ("SQS: new environments in the ramp", "The same", span(made.error), "No"),
-        ("SQS: time to drain", "Three runs, 2018", span(scored("sqs_drain").error), "No"),
-        ("SQS: peak at a deployment", "Seven runs, 2026", span(scored("sqs_deployment").error), "Yes, on the worst"),
-        ("SQS: dead letters from throttles", "One run, 2023", dead, "No, but the spacing is a guess"),
-        ("SQS: a short batch window", "One report, undated", span(scored("sqs_window").error), "No"),
-        ("Provisioned spillover", "One report, undated", f"{spilt:.1%}", "No, but its period is a guess"),
-        ("Asynchronous retries", "One event, 2025", span(scored("async_retries").error), "No"),
-        ("Delivery and transitions: median", "Three experiments, 2022 to 2024", span(medians.error), "Yes"),
-        ("Delivery: median for SQS", "A second experiment, 2022", span(second_sqs.error), "No"),
-        ("Computing time against memory", "Two workloads, 2025", f"{computing:.0%}", "No"),
-        ("Throttling, scaling, streams, SnapStart", "None found", "Unknown", "No"),
+        ("Which environment gets a call", "Eight runs, 2020 and 2025", routing, "Only to the runs of 2020"),
+        ("Cold starts at low traffic", "Seven runs, 2020", cold, rule_only),
+        ("Cold starts near the idle limit", f"{load('idle_2025').probes.sum():,} calls, 2025", idle, "Yes"),
+        ("Environments left after a burst", "Bursts of 8 to 20 calls, 2020", halving, "Yes"),
+        ("Cold starts in a second burst", "One burst of 1,000 calls, 2022", span(burst), rule_only),
+        ("SQS: throughput lost to errors", "Three runs, 2026", at_most(lost.points), "Yes"),
+        ("SQS: concurrency during errors", "Three runs, 2026", span(concurrency.error), "Only in its direction"),
+        ("SQS: invocations while scaling up", "Four runs, 2026", span(invoked.error), "Yes"),
+        ("SQS: cold starts while scaling up", "Four runs, 2026", span(made.error), "No"),
+        ("SQS: time to empty a queue", "Three runs, 2018", span(scored("sqs_drain").error), "No"),
+        (
+            "SQS: concurrency in a deployment",
+            "Seven runs, 2026",
+            span(scored("sqs_deployment").error),
+            "To the worst run",
+        ),
+        ("SQS: dead letters caused by throttles", "One run, 2023", dead, "No, but we guessed the sending rate"),
+        ("SQS: wait with a short batch window", "One report, undated", span(scored("sqs_window").error), "No"),
+        ("Calls beyond provisioned concurrency", "One report, undated", spilt, "No, but we guessed the test's length"),
+        ("Waits between asynchronous retries", "One event, 2025", span(scored("async_retries").error), "No"),
+        ("Median time to deliver an event", "Three experiments, 2022 to 2024", span(medians.error), "Yes"),
+        ("Median time to deliver from SQS", "A second experiment, 2022", span(second_sqs.error), "No"),
+        ("Computing time at each memory size", "Two workloads, 2025", f"{computing:.0%} on average", "No"),
+        ("Throttling, scaling, streams and SnapStart", "None found", "Unknown", "No"),
     ]
-    return pd.DataFrame(rows, columns=["Mechanism", "Evidence", "Error", "Tuned on that data?"]).set_index("Mechanism")
+    columns = ["What is predicted", "Evidence", "The model's error", "Was the model fitted to it?"]
+    return pd.DataFrame(rows, columns=columns).set_index(columns[0])

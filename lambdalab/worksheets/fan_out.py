@@ -20,10 +20,10 @@ _MEMORY_MB, _INIT_S = 512, 0.5
 _TIMEOUT_MULTIPLE = 20  # a function's timeout, over a file's mean time
 _VISIBILITY_MULTIPLE = 6  # AWS's advice: a queue's visibility timeout, over the function's timeout
 _WHY_IT_STOPS = {
-    "States.Runtime": "History full",
-    "States.TaskFailed": "A file failed",
-    "Sandbox.Timedout": "A file timed out",
-    "Lambda.TooManyRequestsException": "Throttled",
+    "States.Runtime": "History limit reached",
+    "States.TaskFailed": "Stopped by a bad file",
+    "Sandbox.Timedout": "Stopped by a timeout",
+    "Lambda.TooManyRequestsException": "Stopped by a throttle",
 }
 
 
@@ -84,15 +84,16 @@ def ending(result: ll.Result, files: int) -> str:
     """How a job ended, in a few words."""
     job, worker = outcome(result, files), result.totals()["worker"]
     if not job["stopped"]:
-        return "Tried every file" if job["files_left"] else "All done"
+        return "Every file attempted" if job["files_left"] else "All files done"
     if result.scenario.workflows:
         return _WHY_IT_STOPS.get(next(iter(result.workflow_errors()["job"]), ""), "Out of time")
-    return "A file failed" if worker["requests"] == worker["errors"] == 1 and not worker["timeouts"] else "Out of time"
+    has_raised = worker["requests"] == worker["errors"] == 1 and not worker["timeouts"]
+    return "Stopped by a bad file" if has_raised else "Out of time"
 
 
 def table(rows: pd.DataFrame, caption: str = "") -> Any:
     """The outcomes and endings of some jobs."""
-    columns = {"ending": "How it ends", "time_s": "Time", "cost_usd": "Cost", "files_left": "Files left"}
+    columns = {"ending": "Result", "time_s": "Time", "cost_usd": "Cost", "files_left": "Files not done"}
     formats = {"time_s": "{:,.0f} s", "cost_usd": dollars, "files_left": "{:,.0f}"}
     return plot.table(rows.rename_axis("Design"), formats, columns=columns, caption=caption)  # type: ignore[arg-type]
 
@@ -122,27 +123,32 @@ def answer(files: int, file_s: Duration, failure_rate: float, at_once: int, seed
     else:
         fastest, cheapest = through.loc[through.time_s.idxmin()], through.loc[through.cost_usd.idxmin()]
         sentences = [
-            f"For {counted(size, 'file')}, the {_in_a_sentence(fastest.name)} is the fastest design that gets through: "
-            f"{seconds(fastest.time_s)}, for {dollars(fastest.cost_usd)}.",
+            f"For {counted(size, 'file')}, the {_in_a_sentence(fastest.name)} is the fastest design that finishes.",
+            f"It takes {seconds(fastest.time_s)} and costs {dollars(fastest.cost_usd)}.",
             "It is the cheapest too."
             if cheapest.name == fastest.name
-            else f"The {_in_a_sentence(cheapest.name)} is the cheapest: {dollars(cheapest.cost_usd)}, in "
-            f"{seconds(cheapest.time_s)}.",
+            else f"The {_in_a_sentence(cheapest.name)} is the cheapest: it costs {dollars(cheapest.cost_usd)} and "
+            f"takes {seconds(cheapest.time_s)}.",
         ]
     sentences += [
-        f"The {_in_a_sentence(name)} stops early: {why.lower()}." for name, why in rows.ending[rows.stopped].items()
+        f"The {_in_a_sentence(name)} does not finish ({why.lower()})."
+        for name, why in rows.ending[rows.stopped].items()
     ]
     if through.files_left.any():
-        sentences.append(f"Up to {counted(through.files_left.max(), 'file')} failed on all {TRIES} tries.")
+        sentences.append(f"Up to {counted(through.files_left.max(), 'file')} failed on all {TRIES} attempts.")
     if POOL in through.index:
-        sentences.append("A thread pool is this fast only if a file is all waiting, and one bad file fails it all.")
+        sentences.append(
+            "The thread pool is this fast only if the work on a file is nearly all waiting. "
+            "In a thread pool, one bad file also fails the whole job."
+        )
     if size < files:
         sentences.append(f"Only {size:,} of your {files:,.0f} files were simulated.")
-    times_s = rows.time_s.rename(lambda name: f"{name} (stops early)" if rows.stopped[name] else name)
+    times_s = rows.time_s.rename(lambda name: f"{name}\n(does not finish)" if rows.stopped[name] else name)
     figure = plot.show(
         plot.bars(times_s, "Time until the job ends (s)", colour="simulated"),
         alt="A bar for each design, with the time until its job ends.",
-        caption=f"One simulated run of each, with up to {counted(at_once, 'file')} at once, on {_MEMORY_MB} MB.",
+        caption=f"One simulated run of each design, with up to {counted(at_once, 'file')} at once. The function has "
+        f"{_MEMORY_MB} MB of memory.",
     )
     return Answer(sentences, figure, [table(rows)], rows)
 

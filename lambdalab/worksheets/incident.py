@@ -23,7 +23,7 @@ _COLUMNS = {
     "errors": "Timeouts",
     "dead_letters": "Dead letters",
     "peak_concurrency": "Peak concurrency",
-    "caught_up_min": "Caught up (min)",
+    "caught_up_min": "Time to catch up (min)",
 }
 
 
@@ -54,16 +54,21 @@ def harm(result: ll.Result, since_s: float) -> pd.Series:
     return pd.concat([result.summary().loc["worker"], pd.Series(more)])
 
 
-def draw(rows: pd.DataFrame, axes: Sequence[Axes], slow_s: tuple[float, float] | None = None) -> None:
-    """Draw a `course` on three panels, with the slow time shaded."""
+def draw_invocations(rows: pd.DataFrame, axes: Sequence[Axes]) -> None:
+    """Draw the outcomes and the concurrency of a `course` on two panels."""
     rows = rows.set_index(rows.time_s / 60)
-    if slow_s:
-        for ax, label in zip(axes, ("Slow", "", ""), strict=True):
-            ax.axvspan(slow_s[0] / 60, slow_s[1] / 60, color=plot.COLOURS["idle"], alpha=0.3, label=label)
     outcomes = {"Successes": rows.done_per_s, "Timeouts": rows.errors_per_s}
-    plot.series(outcomes, "", "Each second", style="steps", colour=["success", "timeout"], ax=axes[0])
-    plot.series(rows.concurrency, "", "Concurrency", style="steps", colour="warm", ax=axes[1])
-    plot.series(rows.backlog, "Time (min)", "Messages waiting", style="steps", colour="simulated", ax=axes[2])
+    plot.series(outcomes, "", "Invocations\na second", style="steps", colour=["success", "timeout"], ax=axes[0])
+    plot.series(rows.concurrency, "Time (min)", "Worker's\nconcurrency", style="steps", colour="warm", ax=axes[1])
+
+
+def draw(rows: pd.DataFrame, axes: Sequence[Axes], slow_s: tuple[float, float]) -> None:
+    """Draw a `course` on three panels, with the slowdown shaded. The last shows the age by which `harm` is judged."""
+    for ax, label in zip(axes, ("Slowdown", "", ""), strict=True):
+        ax.axvspan(slow_s[0] / 60, slow_s[1] / 60, color=plot.COLOURS["idle"], alpha=0.3, label=label)
+    draw_invocations(rows, axes)
+    age_min = (rows.age_s / 60).set_axis(rows.time_s / 60)
+    plot.series(age_min, "Time (min)", "Age of oldest\nmessage (min)", style="steps", colour="simulated", ax=axes[2])
 
 
 def answer(
@@ -121,20 +126,21 @@ def answer(
     capped_per_s = maximum_concurrency / (mean_s + calm.platform.sqs_poller_overhead_s)
     sentences = [
         *_verdict(rows, rate_per_s / capacity_per_s, horizon_s - fixed_s),
-        f"A cap of {maximum_concurrency:,} handles only {number(capped_per_s)} messages a second, so it can never keep "
-        "up: raise it." * (capped_per_s <= rate_per_s < capacity_per_s),
-        f"Only {seconds(slow_s)} of slowness was simulated: a longer time leaves more." * (slow_s < 60 * slow_min),
+        f"With a cap of {maximum_concurrency:,}, the worker handles only {number(capped_per_s)} messages a second and "
+        "can never keep up. Raise the cap." * (capped_per_s <= rate_per_s < capacity_per_s),
+        f"Only {seconds(slow_s)} of the slowdown was simulated. The whole slowdown would leave a larger backlog."
+        * (slow_s < 60 * slow_min),
     ]
     axes = plot.panels(3)
     draw(course(results[_NOTHING]), axes, (_SLOW_S, fixed_s))
     figure = plot.show(
         axes[0].figure,
-        alt="Successes, timeouts, concurrency and backlog over time, with the slow minutes shaded.",
-        caption="If nobody does anything. One simulated run.",
+        alt="Successes, timeouts, concurrency and the age of the oldest message, with the slow minutes shaded.",
+        caption="What happens to the worker if nobody responds. One simulated run.",
     )
     caption = (
-        f"Each response comes {seconds(paged_s - _SLOW_S)} in. Catching up is counted from the recovery; a dash means "
-        f"not within {seconds(horizon_s - fixed_s)}."
+        f"Each response starts {seconds(paged_s - _SLOW_S)} into the slowdown. The time to catch up runs from the "
+        f"dependency's recovery. A dash means that the worker is still behind {seconds(horizon_s - fixed_s)} later."
     )
     table = plot.table(rows.rename_axis("Response"), {"caught_up_min": "{:.0f}"}, columns=_COLUMNS, caption=caption)
     return Answer(sentences, figure, [table], rows[list(_COLUMNS)])
@@ -150,9 +156,9 @@ def _times(duration_s: Duration, factor: float) -> Duration:
 def _verdict(rows: pd.DataFrame, busy_share: float, watched_s: float) -> list[str]:
     if busy_share >= 1:
         return [
-            f"The dependency cannot keep up even on a good day: it is offered {number(busy_share)} times what it can "
-            "serve.",
-            "No response ends that backlog.",
+            f"The dependency cannot keep up even on a good day: it gets {number(busy_share)} times as many calls as "
+            "it can serve.",
+            "The backlog keeps growing, however you respond.",
         ]
 
     def told(name: object) -> str:
@@ -163,17 +169,18 @@ def _verdict(rows: pd.DataFrame, busy_share: float, watched_s: float) -> list[st
             ending = f"catches up {seconds(60 * row.caught_up_min)} after the recovery"
         else:
             ending = "is not behind at the recovery"
-        return f"has {counted(row.errors, 'timeout')} and {counted(row.dead_letters, 'dead letter')}, and {ending}"
+        return f"has {counted(row.errors, 'timeout')} and {counted(row.dead_letters, 'dead letter')}, and it {ending}"
 
     # A response that catches up comes first, and then the fewest dead letters and timeouts.
     best = rows.assign(behind=rows.caught_up_min.isna()).sort_values(["behind", "dead_letters", "errors"]).index[0]
     nothing, better = rows.loc[_NOTHING], rows.loc[best]
     crowded = " or ".join(f"“{name}”" for name in rows.index[rows.throttles_account > 0])
     return [
-        f"Left alone, the worker {told(_NOTHING)}.",
-        f"With “{best}” it {told(best)}."
+        f"If nobody responds, the worker {told(_NOTHING)}.",
+        f"With the response “{best}”, the worker {told(best)}."
         if better.errors < nothing.errors or better.dead_letters < nothing.dead_letters
         else "",
-        f"With {crowded} it fills the account's concurrency, which would starve other functions." * bool(crowded),
-        f"The dependency is usually {percent(busy_share)} busy.",
+        f"With {crowded}, the worker uses up the account's concurrency, so other functions would be throttled."
+        * bool(crowded),
+        f"On a normal day, the dependency uses {percent(busy_share)} of its capacity.",
     ]

@@ -19,8 +19,8 @@ def success_rates(metrics: pd.DataFrame) -> pd.DataFrame:
     succeeded = metrics.Invocations - metrics.Errors
     return pd.DataFrame(
         {
-            "Calls that succeeded": succeeded / (metrics.Invocations + metrics.Throttles),
-            "Dashboard's success rate": succeeded / metrics.Invocations,
+            "What callers get": succeeded / (metrics.Invocations + metrics.Throttles),
+            "What the dashboard shows": succeeded / metrics.Invocations,
         }
     )
 
@@ -52,42 +52,51 @@ def answer(
     scenario = ll.Scenario(functions={"api": api}, account=account, horizon_s=3 * _PERIOD_S)
     minutes = ll.simulate(scenario, seed).metrics().set_index("time_s")[["Invocations", "Errors", "Throttles"]]
     minutes = minutes.reindex(range(_PERIOD_S, 3 * _PERIOD_S, 60), fill_value=0)
-    rows = minutes.groupby(minutes.index // _PERIOD_S).sum().set_axis(["Before", "With the spike"])
+    rows = (
+        minutes.groupby(minutes.index // _PERIOD_S)
+        .sum()
+        .set_axis(["Five minutes before", "Five minutes with the spike"])
+    )
     rows = rows.join(success_rates(rows))
     before, (ran, _, refused, succeeded, shown) = rows.iloc[0], rows.iloc[1]
 
     if not ran + refused:
-        sentences = ["No call came in the spike's five minutes, so the dashboard is blank."]
+        sentences = ["No call came in the five minutes with the spike, so the dashboard is blank."]
     elif not ran:
-        sentences = ["Every call in the spike's five minutes is throttled, and the dashboard shows no error at all."]
+        sentences = ["Every call in the five minutes with the spike is throttled, yet the dashboard shows no error."]
     elif not refused:
         sentences = [
             f"Nothing is throttled in the spike, so the dashboard's success rate of {percent(shown)} is right."
         ]
     else:
         sentences = [
-            f"In the spike's five minutes {percent(1 - succeeded)} of calls fail, while the dashboard's success rate "
-            f"reads {percent(shown)}.",
-            f"It leaves out {counted(refused, 'throttled call')}.",
+            f"In the five minutes with the spike, {percent(1 - succeeded)} of calls fail, but the dashboard shows a "
+            f"success rate of {percent(shown)}.",
+            f"The dashboard leaves out {counted(refused, 'throttled call')}.",
         ]
     share = before.Throttles / max(before.Throttles + before.Invocations, 1)
     if share:
-        sentences.append(f"Even before the spike, {percent(share)} are throttled.")
+        sentences.append(f"Even before the spike, {percent(share)} of calls are throttled.")
     if spike_s < _PERIOD_S and spike_per_s > rate_per_s:
         flattened = rate_per_s + (spike_per_s - rate_per_s) * spike_s / _PERIOD_S
-        sentences.append(f"A five-minute graph shows {number(spike_per_s)} calls a second as {number(flattened)}.")
+        sentences.append(
+            f"On a five-minute graph, the spike of {number(spike_per_s)} calls a second looks like "
+            f"{number(flattened)} a second."
+        )
     if noisy := rounded(-math.expm1(-error_rate * 60 * rate_per_s * (1 - share)), 3):
-        sentences.append(f"At the usual traffic, {percent(noisy)} of minutes have an error by chance.")
+        sentences.append(f"Even on a normal day, {percent(noisy)} of minutes have at least one error.")
 
     drawn = success_rates(minutes).set_axis(range(-5, 5))
-    ax = plot.series(drawn, "Minutes from the spike", "Share", style="steps", colour=["success", "ink"], percent=True)
+    labels = "Time from the start of the spike (min)", "Calls that succeed"
+    ax = plot.series(drawn, *labels, style="steps", colour=["simulated", "ink"], percent=True)
     ax.patches[0].set_linewidth(3.5)
     figure = plot.show(
         ax,
         alt="For each minute, the share of calls that succeeded and the dashboard's success rate.",
-        caption=f"Simulated, with a limit of {account.concurrency if reserved is None else reserved:,}. "
-        "A gap is a minute with nothing to count.",
+        caption=f"Simulated, with a concurrency limit of {account.concurrency if reserved is None else reserved:,}. "
+        "A gap in a line would be a minute with no calls to count.",
     )
-    columns = dict(zip(rows.columns[[0, 2, 3, 4]], ["Ran", "Throttled", "Succeeded", "Dashboard"], strict=True))
-    table = plot.table(rows, dict.fromkeys(rows.columns[3:], percent), columns=columns, caption="Five minutes each.")
+    headings = ["Throttled calls", "Real success rate", "Dashboard's success rate"]
+    columns = dict(zip(rows.columns[2:], headings, strict=True))
+    table = plot.table(rows.rename_axis("Period"), dict.fromkeys(rows.columns[3:], percent), columns=columns)
     return Answer(sentences, figure, [table], rows)

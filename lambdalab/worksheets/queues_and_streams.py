@@ -10,7 +10,11 @@ from lambdalab.support.formats import counted, number, seconds
 from lambdalab.worksheets.answers import UNLIMITED, Answer, Duration
 
 _MOST_MESSAGES = 200_000
-_RELEASED, _HELD, _CAPPED = "Reserved, released", "Reserved, held", "Maximum concurrency"
+_RELEASED, _HELD, _CAPPED = SETUPS = (
+    "Reserved concurrency, batch released",
+    "Reserved concurrency, batch held",
+    "Maximum concurrency",
+)
 
 
 def answer(
@@ -58,32 +62,33 @@ def answer(
         ]
     if capped.timeouts:
         sentences.append(
-            f"Whatever the limit, the handler can outlast its timeout of {timeout_s:g} s: under maximum concurrency "
-            f"{capped.timeouts:,.0f} of {counted(capped.invocations, 'run')} did."
+            f"The handler can also outlast its timeout of {timeout_s:g} s, which no concurrency limit prevents. Under "
+            f"maximum concurrency, {capped.timeouts:,.0f} of {counted(capped.invocations, 'invocation')} timed out."
         )
     if visibility_timeout_s < timeout_s:
         sentences.append(
-            "The visibility timeout is below the function's, so a message can come back while it is being handled. "
-            "AWS refuses to create such a trigger."
+            "The visibility timeout is shorter than the function's timeout, so a message can be received again while "
+            "it is being handled. AWS refuses to create such a trigger."
         )
     if (rows.expired + rows.unfinished).any():
-        sentences.append("Messages can be lost to age too: the backlog outlasts the 14 days that a queue can keep it.")
+        sentences.append("Some messages expire, because the backlog lasts longer than the 14 days that SQS allows.")
     else:
-        sentences.append(f"Under maximum concurrency the work ends after {seconds(capped.finished_s)}.")
+        sentences.append(f"Under maximum concurrency, the queue is empty after {seconds(capped.finished_s)}.")
     if maximum != limit:
-        sentences.append(f"Maximum concurrency runs from {lowest} to {highest:,}, so it is {maximum:,} here.")
+        sentences.append(f"Maximum concurrency must be from {lowest} to {highest:,}, so {maximum:,} was used.")
     if size < backlog:
         sentences.append(
-            f"Only {size:,} of your {backlog:,.0f} were simulated: the rest take longer, and can add more."
+            f"Only {size:,} of your {backlog:,.0f} messages were simulated. The whole backlog would take longer, and "
+            "could leave more dead letters."
         )
 
     receives = counted(max_receive_count, "receive") if max_receive_count else "any number of receives"
     figure = plot.show(
-        plot.bars(dead, "Dead letters", colour="dead_letter"),
+        plot.bars(dead.rename(lambda name: name.replace(", ", ",\n")), "Dead letters", colour="dead_letter"),
         alt="A bar of dead letters for each way of limiting concurrency.",
-        caption=f"One simulated run, with {receives} allowed. The first two bars differ "
-        "in what Lambda is assumed to do with a throttled batch, so read them as a rough range.",
+        caption=f"One simulated run, with {receives} allowed. It is not known whether Lambda releases or holds a "
+        "throttled batch, so read the first two bars as the ends of a rough range.",
     )
-    columns = {"throttles": "Throttles", "handler_runs": "Runs", "dead_letters": "Dead letters", "finished_s": "Ends"}
-    table = plot.table(rows.rename_axis("Limit"), {"finished_s": seconds}, columns=columns)
+    columns = {"throttles": "Throttles", "dead_letters": "Dead letters", "finished_s": "Time to empty the queue"}
+    table = plot.table(rows.rename_axis("Kind of limit"), {"finished_s": seconds}, columns=columns)
     return Answer(sentences, figure, [table], rows[list(columns)])

@@ -22,27 +22,27 @@ def answer(
     rate_per_s, capped = simulated_rate(rate_per_s, duration_s, init_s, max(limits_s))
     grid = {"idle_s": sorted(set(limits_s))}
     runs = ll.sweep(lambda idle_s: cold_share(rate_per_s, duration_s, init_s, idle_s, seed), grid, jobs=1)
-    rows = runs.set_index("idle_s").value.rename_axis("Idle limit (s)").to_frame("Cold starts")
-    shares = rows["Cold starts"]
+    rows = runs.set_index("idle_s").value.rename_axis("Idle limit (s)").to_frame("Calls that start cold")
+    shares = rows["Calls that start cold"]
 
     if shares.min() > P99_SHARE:
-        verdict = "over 1% of calls start cold at every idle limit tried, so cold starts reach the p99"
+        verdict = "over 1% of calls start cold at every idle limit tried, so cold starts show in the p99 latency"
     elif shares.max() > P99_SHARE:
-        verdict = "the idle limit decides whether cold starts reach the p99, so fit it to your own logs"
+        verdict = "the idle limit decides whether cold starts show in the p99 latency, so estimate it from your logs"
     else:
-        verdict = "cold starts are too few to set the p99 at every idle limit tried"
-    ends = dict.fromkeys(
-        f"{percent(shares[end_s])} with a limit of {seconds(end_s)}" for end_s in shares.index[[0, -1]]
-    )
-    sentences = [
-        f"At {number(rate_per_s)} requests a second, {verdict}.",
-        capped,
-        f"In these runs their share is {', and '.join(ends)}.",
+        verdict = "cold starts are too rare to show in the p99 latency, at every idle limit tried"
+    sentences = [f"At {number(rate_per_s)} calls a second, {verdict}.", capped]
+    sentences += [
+        f"With an idle limit of {seconds(end_s)}, {percent(shares[end_s])} of calls start cold."
+        for end_s in shares.index[[0, -1]].unique()
     ]
 
-    ax = plot.series(shares, "Idle limit (s)", "Cold starts", style="o-", colour="cold", percent=True, log="x")
-    plot.reference(ax, "1%: enough to set the p99", y=P99_SHARE)
+    labels = "Idle limit (s, log scale)", "Calls that start cold"
+    ax = plot.series(shares, *labels, style="o-", colour="cold", percent=True, log="x")
+    plot.reference(ax, "1% of calls", y=P99_SHARE)
     figure = plot.show(
-        ax, alt="The share of calls that start cold against the idle limit.", caption="Simulated, with random arrivals."
+        ax,
+        alt="The share of calls that start cold against the idle limit.",
+        caption="Above the dashed line, cold starts show in the p99 latency. Simulated, with calls at random times.",
     )
     return Answer(sentences, figure, [plot.table(rows, percent)], rows)

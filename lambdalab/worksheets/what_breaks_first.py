@@ -10,6 +10,11 @@ from lambdalab.support.formats import counted, number, percent, seconds
 from lambdalab.worksheets.answers import LONG_TIMEOUT_S, MOST_REQUESTS, Answer, Duration
 
 _MOST_PER_S = 100_000
+_LIMITS = {
+    "dependencies.db.connections": "the database's limit on connections",
+    "dependencies.db.workers": "the database's limit on queries at a time",
+    "account.concurrency": "the account's concurrency limit",
+}
 
 
 def answer(
@@ -45,30 +50,31 @@ def answer(
     grown = today.scaled(growth).replace({"horizon_s": horizon_s})
     fitting = min(connections // pool_size, ACCOUNT_CONCURRENCY - UNRESERVED_FLOOR)
     setups: dict[str, dict[str, object]] = {
-        "As it is": {},
-        f"Reserve {fitting}": {"api.reserved": fitting},
-        "Proxy": {"db.proxy": ll.Proxy()},
+        "No remedy": {},
+        f"Reserved concurrency of {fitting}": {"api.reserved": fitting},
+        "Add a proxy": {"db.proxy": ll.Proxy()},
     }
     rows = pd.DataFrame({name: _outcome(grown.replace(changes), seed) for name, changes in setups.items()}).T
 
-    sentences = [_verdict(found, growth)]
+    sentences = _verdict(found, growth)
+    if found.bottleneck == "dependencies.db.connections":
+        sentences.append(f"The database has enough connections for {counted(connections // pool_size, 'environment')}.")
     if found.bottleneck and found.next and found.next.bottleneck:
         sentences.append(
-            f"With that lifted, `{found.next.bottleneck}` gives way at {number(found.next.multiple)} times."
-        )
-    if found.bottleneck == "dependencies.db.connections":
-        sentences.append(
-            f"The database has connections for {counted(connections // pool_size, 'environment')}, and one burst "
-            "past that is enough. How many calls then fail rests on an assumption: a refused environment fails at "
-            "once, and so draws further requests."
+            f"If you remove that bottleneck, the next one is {_in_words(found.next.bottleneck)}, at "
+            f"{number(found.next.multiple)} times today's traffic."
         )
     figure = plot.application(
         found,
-        caption="At the most traffic that it takes. Simulated with random arrivals, no init time and a default "
-        "account; bursts and cold starts leave less room.",
+        caption="The application at the most traffic that it can take. Simulated with random arrivals, instant cold "
+        "starts and the default account limits. Bursts of traffic and slow cold starts would leave less headroom.",
     )
-    caption = f"A run of {seconds(horizon_s)} at {number(growth)} times the traffic. The p99 is of the successes."
-    table = plot.table(rows.rename_axis("Set-up"), {"Failed": percent, "Latency, p99": seconds}, caption=caption)
+    caption = (
+        f"Each row simulates {seconds(horizon_s)} at {number(growth)} times today's traffic. The latency counts only "
+        "the requests that succeed. Once the connections have run out, the share that fails is only a rough guide."
+    )
+    formats = {"Failed requests": percent, "p99 latency": seconds}
+    table = plot.table(rows.rename_axis("Remedy"), formats, caption=caption)
     return Answer(sentences, figure, [table], rows)
 
 
@@ -76,13 +82,21 @@ def _outcome(scenario: ll.Scenario, seed: int) -> dict[str, float]:
     result = ll.simulate(scenario, seed)
     api = result.summary().iloc[0]
     peak = result.dependencies().peak_connections.iloc[0]
-    return {"Failed": api.failed_share, "Latency, p99": api.latency_p99_s, "Connections": peak}
+    return {"Failed requests": api.failed_share, "p99 latency": api.latency_p99_s, "Peak connections": peak}
 
 
-def _verdict(found: ll.Headroom, growth: float) -> str:
+def _verdict(found: ll.Headroom, growth: float) -> list[str]:
     times = f"{number(found.multiple)} times today's traffic"
     if not found.reason:
-        return f"It copes with at least {times}, and no more was tried."
+        return [f"The function can take at least {times}, which is the most that was tried."]
     enough = "enough for" if found.multiple >= growth else "short of"
-    cause = f"`{found.bottleneck}` gives way" if found.bottleneck else found.symptom
-    return f"It copes with {times}, which is {enough} the {number(growth)} that you need. Then {cause}."
+    return [
+        f"The function can take {times}, which is {enough} the {number(growth)} times that you need.",
+        f"The bottleneck is {_in_words(found.bottleneck)}."
+        if found.bottleneck
+        else f"With more traffic, {found.symptom}.",
+    ]
+
+
+def _in_words(bottleneck: str) -> str:
+    return _LIMITS.get(bottleneck, f"`{bottleneck}`")

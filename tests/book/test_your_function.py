@@ -27,13 +27,17 @@ CASES = [
     ("cost", {"rate_per_s": 300, "duration_s": 0.02, "init_s": 0, "cpu_share": 0}, "use 256 MB"),
     ("cost", {"memory_mb": 128, "rate_per_s": 0.01, "init_s": 0, "target_p99_s": 60}, "use [\\d,]+ MB"),
     # Ten rounds of a second, after half a second of init.
-    ("fan-out", {"files": 100, "file_s": 1, "failure_rate": 0, "at_once": 10}, "thread pool is the fastest .*: 10.5 s"),
-    ("fan-out", {"files": 4000, "at_once": 2}, "pool stops early: out of time. The inline Map stops early: history"),
+    (
+        "fan-out",
+        {"files": 100, "file_s": 1, "failure_rate": 0, "at_once": 10},
+        "thread pool is the fastest .* takes 10.5 s",
+    ),
+    ("fan-out", {"files": 4000, "at_once": 2}, "pool does not finish .out of time.* inline Map .*history"),
     ("fan-out", {"files": 20, "failure_rate": 1}, "No design gets any of 20 files done"),
     ("idempotency", {"messages": 10**10, "unacknowledged_rate": 0, "failure_rate": 1e-7}, "expect 1,000 double"),
     ("idempotency", {"failure_rate": 0, "unacknowledged_rate": 0, "timeout_s": 3}, "nothing is written twice"),
-    ("incident", {"rate_per_s": 1, "slowdown": 2}, "Left alone, the worker has 0 timeouts"),
-    ("incident", {"rate_per_s": 4, "latency_s": 1, "workers": 2}, "offered 2 times what it can serve"),
+    ("incident", {"rate_per_s": 1, "slowdown": 2}, "If nobody responds, the worker has 0 timeouts"),
+    ("incident", {"rate_per_s": 4, "latency_s": 1, "workers": 2}, "gets 2 times as many calls as it can"),
     ("incident", {"rate_per_s": 10, "latency_s": 0.9, "maximum_concurrency": 5}, "handles only 5 messages a second"),
     ("instance-reuse", {"leak_mb": 5}, "Even the largest fails"),
     ("instance-reuse", {"leak_mb": 5, "rate_per_s": 0.001}, "after 102 calls. No environment served more"),
@@ -47,10 +51,10 @@ CASES = [
     ("monitoring", {"rate_per_s": 200}, "Even before the spike"),
     ("monitoring", {"reserved": 5000, "error_rate": 0}, "Nothing is throttled in the spike"),
     ("monitoring", {"reserved": None, "init_s": 0}, "Nothing is throttled in the spike"),
-    ("monitoring", {"reserved": 0}, "Every call in the spike's five minutes is throttled"),
+    ("monitoring", {"reserved": 0}, "Every call in the five minutes with the spike is throttled"),
     ("queues-and-streams", {"duration_s": 0.5}, "Of 1,000 messages"),
     ("queues-and-streams", {"limit": 100}, "none is dead-lettered"),
-    ("queues-and-streams", {"backlog": 50, "limit": 1, "duration_s": 40}, "gets 50 under reserved .* 100 of 100 runs"),
+    ("queues-and-streams", {"backlog": 50, "limit": 1, "duration_s": 40}, "gets 50 under reserved .* 100 of 100 inv"),
     ("queues-and-streams", {"max_receive_count": None}, "none is dead-lettered"),
     ("retry-maths", {"timeout_s": 3}, "do not fit in a timeout of 3 s"),
     ("retry-maths", {"timeout_s": 300}, "they fit in a timeout of 300 s"),
@@ -64,9 +68,9 @@ CASES = [
     ("throttling", {"rate_per_s": 0}, "A limit of 1 keeps"),
     ("throttling", {"rate_per_s": 30_000, "duration_s": 0.02}, "rate cap asks for the rest.* account quota"),
     ("validation", {"rate_per_s": 0.0001, "idle_limits_s": 600}, "over 1% of calls start cold at every"),
-    ("validation", {"rate_per_s": 20, "duration_s": 2, "idle_limits_s": [300, 900]}, "too few to set the p99"),
+    ("validation", {"rate_per_s": 20, "duration_s": 2, "idle_limits_s": [300, 900]}, "too rare to show in the p99"),
     # Ten environments fit. By Erlang B, one call in ten million needs an eleventh at a load of 1, and 0.1% at 3.09.
-    ("what-breaks-first", SMALL_DATABASE, r"with [12]\.\d+ times.* short of the 10 .*db.connections.* for 10 env"),
+    ("what-breaks-first", SMALL_DATABASE, r"take [12]\.\d+ times.* short of the 10 .*on connections.* for 10 env"),
     ("what-breaks-first", SMALL_DATABASE | {"growth": 1}, "enough for the 1 "),
 ]
 
@@ -108,7 +112,7 @@ def test_the_dashboard_misses_just_the_throttles():
     # 100 a second for the whole period, through a limit that serves 10 a second.
     values = {"spike_per_s": 100, "spike_s": 900, "reserved": 10, "duration_s": 1, "error_rate": 0}
     spike = run("monitoring", **values).numbers.iloc[1]
-    assert (spike["Calls that succeeded"], spike["Dashboard's success rate"]) == (pytest.approx(0.1, abs=0.005), 1)
+    assert (spike["What callers get"], spike["What the dashboard shows"]) == (pytest.approx(0.1, abs=0.005), 1)
 
 
 def test_the_table_of_settings_shows_snapstart_where_it_is_the_answer():

@@ -17,6 +17,8 @@ sections: dict[str, list[dict[str, object]]] = {}
 def is_passage(node: nodes.Node) -> bool:
     if isinstance(node, nodes.paragraph):
         return not isinstance(node.parent, nodes.entry)
+    if isinstance(node, nodes.literal_block):  # messages and printed output, but not code
+        return node.get("language") in ("text", "console", "myst-ansi")
     return isinstance(node, nodes.row | addnodes.desc_signature) or (
         isinstance(node, nodes.raw) and node["format"] == "html"
     )
@@ -30,20 +32,27 @@ def texts_of(node: nodes.Element) -> list[str]:
     return [" · ".join(cell.astext() for cell in node) if isinstance(node, nodes.row) else node.astext()]
 
 
+def is_section(node: nodes.Element) -> bool:
+    """Each term of the glossary, and each name of the API, counts as a section."""
+    is_term = isinstance(node, nodes.definition_list_item) and "glossary" in node.parent["classes"]
+    return is_term or isinstance(node, nodes.section | addnodes.desc)
+
+
 def collect(app: Sphinx, doctree: nodes.document, page: str) -> None:
-    found: dict[str, dict] = {}
+    found: dict[nodes.Element, dict] = {}
     title = app.env.titles[page].astext()
     for number, node in enumerate(doctree.findall(is_passage)):
         ancestors = [node]
         while ancestors[-1].parent is not None:
             ancestors.append(ancestors[-1].parent)
-        section = next((each for each in ancestors if isinstance(each, nodes.section)), None)
+        section = next(filter(is_section, ancestors), None)
         if section is None or any("tag_solution" in each["classes"] for each in ancestors):
             continue
         anchored = node.parent if isinstance(node, nodes.raw) else node  # raw HTML is written with no element around it
         anchored["ids"] = anchored["ids"] or [f"passage-{number}"]
-        entry = {"page": page, "title": title, "heading": section[0].astext(), "passages": []}
-        passages = found.setdefault(section["ids"][0], entry)["passages"]
+        heading = section[0].get("fullname") or section[0].astext()
+        entry = {"page": page, "title": title, "heading": heading, "passages": []}
+        passages = found.setdefault(section, entry)["passages"]
         passages += [[anchored["ids"][0], " ".join(text.split())] for text in texts_of(node) if text.strip()]
     sections[page] = [entry for entry in found.values() if entry["passages"]]
 

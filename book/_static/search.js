@@ -1,28 +1,93 @@
-// The search page. Sections are ranked, and each is shown by the passage that holds most of the query.
+// The search page. Sections are ranked, and each is shown by the passage that is closest to the query.
 const MOST_RESULTS = 30;
 const EXCERPT_LENGTH = 260;
+const QUOTATION_TERMS = 3; // so many terms in a row show that a passage quotes a part of a pasted message
 const SPELLED_OUT = { dlq: "dead-letter queue", oom: "out of memory", esm: "event source mapping" };
 
+// A number is one word, so that 1,504 and 0.504 do not pass for the status 504.
+const WORD = /(\d+(?:[.,]\d+)+|[\p{L}\p{N}]+)/gu;
+const words = (text) => text.match(WORD) ?? [];
 const stem = (word) => word.toLowerCase().replace(/((?<=\p{L}{6})(ents?|ency|encies)|(?<=\p{L}{3})(ing|ed|es|s|e))$/u, "");
-const words = (text) => text.match(/[\p{L}\p{N}]+/gu) ?? [];
+// VisibilityTimeout, visibility_timeout and "visibility timeouts" all have the same terms.
+const parts = (word) => word.split(/(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/u);
+const terms = (text) => words(text).flatMap(parts).map(stem);
+const wholeAndParts = (text) => words(text).flatMap((word) => [...new Set([word, ...parts(word)])]);
+const plain = (text) => ` ${words(text).join(" ").toLowerCase()} `;
+const pairs = (list) => list.slice(1).map((term, place) => `${list[place]} ${term}`);
+const passageOf = (anchor, text) => ({ anchor, text, plain: plain(text), pairs: pairs(terms(text)) });
 
-const index = new MiniSearch({ fields: ["title", "heading", "text"], tokenize: words, processTerm: stem });
-index.addAll(SECTIONS.map((section, id) => ({ ...section, id, text: section.passages.map(([, text]) => text).join(" ") })));
+const sections = SECTIONS.map((section, id) => ({
+  ...section,
+  id,
+  text: section.passages.map(([, text]) => text).join(" "),
+  passages: section.passages.map(([anchor, text]) => passageOf(anchor, text)),
+}));
+const index = new MiniSearch({ fields: ["title", "heading", "text"], tokenize: wholeAndParts, processTerm: stem });
+index.addAll(sections);
 
-const holds = (text, query) => text.toLowerCase().includes(query.trim().toLowerCase());
-const defines = (text, query) => [" (", " is "].some((next) => text.toLowerCase().startsWith(query.trim().toLowerCase() + next));
-const isAbout = (page, query) => words(query).every((word) => words(page).map(stem).includes(stem(word)));
-
-// A chapter explains, the reference lists, and exercises and sources only mention. The query as typed counts most.
-function weight({ page, heading, passages }, query) {
-  const kind = /^(Exercises|Sources)$/.test(heading) ? 0.3 : page.startsWith("notebooks/") ? 2.5 : 1;
-  const some = (test) => passages.some(([, text]) => test(text, query));
-  return kind * (isAbout(page, query) ? 8 : 1) * (some(defines) ? 10 : some(holds) ? 5 : 1);
+function parse(typed) {
+  const spelled = typed.replace(WORD, (word) => (Object.hasOwn(SPELLED_OUT, stem(word)) ? SPELLED_OUT[stem(word)] : word));
+  const query = passageOf("", typed.trim());
+  return {
+    ...query,
+    terms: terms(typed),
+    spellings: [...new Set([typed, spelled])],
+    inParts: words(typed).flatMap(parts).join(" "),
+    pairs: new Set(query.pairs),
+    status: /^ [45]\d\d $/.test(query.plain) && new RegExp(`(status|http|error|code)( \\w+){0,3}${query.plain}`),
+  };
 }
 
-function bestPassage({ passages }, stems, query) {
-  const found = (text) => new Set(words(text).map(stem).filter((word) => stems.has(word))).size;
-  const score = ([, text]) => found(text) + (holds(text, query) ? stems.size : 0);
+/** The most terms of the query that a passage has in a row. */
+function longestRun(passage, query) {
+  let longest = 1, run = 1;
+  for (const pair of passage.pairs) {
+    run = query.pairs.has(pair) ? run + 1 : 1;
+    longest = Math.max(longest, run);
+  }
+  return longest;
+}
+
+function explains(passage, query) {
+  if (query.status) return query.status.test(passage.plain);
+  return [" (", " is "].some((next) => passage.text.toLowerCase().startsWith(query.text.toLowerCase() + next));
+}
+
+// The query as it was typed counts most, and then as much of its wording as possible.
+function closeness(passage, query) {
+  const asTyped = passage.plain.includes(query.plain) ? 5 : 1;
+  const sharedPairs = new Set(passage.pairs.filter((pair) => query.pairs.has(pair))).size;
+  return (1 + sharedPairs) ** 2 * asTyped * (explains(passage, query) ? 4 : 1);
+}
+
+// A chapter explains, and the reference lists. The glossary and the API are brief, and exercises and sources only mention.
+function weight({ page, heading, passages }, query) {
+  const isBrief = /\/(glossary|api)$/.test(page) || /^(Exercises|Sources)$/.test(heading);
+  const kind = isBrief ? 0.3 : page.startsWith("notebooks/") ? 2.5 : 1;
+  const isAboutIt = query.terms.every((term) => terms(page).includes(term));
+  const closest = Math.max(...[passageOf("", heading), ...passages].map((passage) => closeness(passage, query)));
+  return kind * (isAboutIt ? 8 : 1) * closest;
+}
+
+/** Sections with every word or a quotation. Failing those, with most of the words in a row, or with similar words. */
+function find(query) {
+  const search = (texts, combineWith, options) => index.search(
+    { combineWith: "OR", queries: texts.map((text) => ({ queries: [text], combineWith })) },
+    { tokenize: words, boost: { heading: 2, title: 0.5 }, ...options },
+  );
+  const withAll = new Set(search(query.spellings, "AND").map(({ id }) => id));
+  const withAny = search([...new Set([...query.spellings, query.inParts])], "OR");
+  const quotes = (id, length) => sections[id].passages.some((passage) => longestRun(passage, query) >= Math.max(length, 2));
+  const isWord = (term) => !/\d/.test(term); // a similar number is another number
+  let hits = withAny.filter(({ id }) => withAll.has(id) || quotes(id, Math.min(query.terms.length, QUOTATION_TERMS)));
+  if (!hits.length) hits = withAny.filter(({ id }) => quotes(id, query.terms.length * 0.6));
+  if (!hits.length) hits = search(query.spellings, "AND", { prefix: isWord, fuzzy: (term) => isWord(term) && 0.2 });
+  const ranked = hits.map((hit) => ({ ...hit, score: hit.score * weight(sections[hit.id], query) }));
+  return ranked.sort((one, other) => other.score - one.score);
+}
+
+function bestPassage({ passages }, found, query) {
+  const score = (passage) => closeness(passage, query) * new Set(wholeAndParts(passage.text).map(stem).filter((term) => found.has(term))).size;
   return passages.reduce((best, passage) => (score(passage) > score(best) ? passage : best));
 }
 
@@ -32,30 +97,28 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-function excerpt(text, stems) {
-  const matches = (part) => stems.has(stem(part));
-  const first = [...text.matchAll(/[\p{L}\p{N}]+/gu)].find(([word]) => matches(word))?.index ?? 0;
-  const start = first > EXCERPT_LENGTH / 2 ? text.indexOf(" ", first - EXCERPT_LENGTH / 3) + 1 : 0;
+function excerpt(text, found, query) {
+  const matches = (word) => found.has(stem(word)) || parts(word).every((part) => found.has(stem(part)));
+  const asTyped = text.toLowerCase().indexOf(query.text.toLowerCase());
+  const first = asTyped >= 0 ? asTyped : ([...text.matchAll(WORD)].find(([word]) => matches(word))?.index ?? 0);
+  const start = first > EXCERPT_LENGTH / 2 ? text.lastIndexOf(" ", first - EXCERPT_LENGTH / 3) + 1 : 0;
   const end = start + EXCERPT_LENGTH;
   const shown = (start ? "…" : "") + text.slice(start, end) + (end < text.length ? "…" : "");
-  return shown.split(/([\p{L}\p{N}]+)/u).map((part) => (matches(part) ? element("mark", {}, part) : part));
+  return shown.split(WORD).map((word) => (matches(word) ? element("mark", {}, word) : word));
 }
 
-function show(query) {
-  const spelled = query.replace(/\p{L}+/gu, (word) => (Object.hasOwn(SPELLED_OUT, stem(word)) ? SPELLED_OUT[stem(word)] : word));
-  const options = { boost: { heading: 2, title: 0.5 }, boostDocument: (id) => weight(SECTIONS[id], query), combineWith: "AND" };
-  const find = (more) => index.search({ combineWith: "OR", queries: [query, spelled].map((text) => ({ queries: [text], combineWith: "AND" })) }, { ...options, ...more });
-  const exact = find({});
-  const hits = exact.length ? exact : find({ prefix: true, fuzzy: 0.2 });
-  const items = hits.slice(0, MOST_RESULTS).map(({ id, terms }) => {
-    const section = SECTIONS[id];
-    const [anchor, text] = bestPassage(section, new Set(terms), query);
+function show(typed) {
+  const query = parse(typed);
+  const hits = find(query);
+  const items = hits.slice(0, MOST_RESULTS).map((hit) => {
+    const section = sections[hit.id], found = new Set(hit.terms);
+    const { anchor, text } = bestPassage(section, found, query);
     const name = [...new Set([section.title, section.heading])].join(" › ");
     const link = element("a", { href: `${section.page}.html#${anchor}` }, name);
-    return element("li", {}, link, element("p", {}, ...excerpt(text, new Set(terms))));
+    return element("li", {}, link, element("p", {}, ...excerpt(text, found, query)));
   });
   document.getElementById("ll-results").replaceChildren(...items);
-  document.getElementById("ll-count").textContent = query.trim() && `Sections found: ${hits.length}`;
+  document.getElementById("ll-count").textContent = query.text && `Sections found: ${hits.length}`;
 }
 
 const box = document.querySelector(".ll-search input");

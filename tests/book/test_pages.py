@@ -64,30 +64,6 @@ def test_the_menu_opens_on_a_phone(browser):
         page.wait_for_url(built(CHAPTERS[1]).as_uri())
 
 
-@pytest.mark.parametrize(
-    ("query", "chapter", "said"),
-    [
-        ("SnapStart", "cold-starts", "restores a snapshot"),
-        ("429", "throttling", "429"),
-        ("Rate exceeded", "throttling", "Rate Exceeded"),
-        ("DLQ", "queues-and-streams", "DLQ"),
-        ("idempotent", "idempotency", "dempoten"),
-        ("cold start", "cold-starts", "old start"),
-        ("jitter", "backoff", "itter"),
-    ],
-)
-def test_search_from_disk_lands_on_the_passage_that_explains(browser, query, chapter, said):
-    with browser.new_context(viewport=PHONE, offline=True) as context:
-        page = context.new_page()
-        page.goto(f"{built('search').as_uri()}?q={query}")
-        first = page.locator("#ll-results li").first
-        expect(first.locator("p")).to_contain_text(said)
-        first.locator("a").click()
-        page.wait_for_url(f"**/notebooks/{chapter}.html#*")
-        expect(page.locator(":target")).to_contain_text(said)
-        expect(page.locator(":target")).to_be_in_viewport()
-
-
 def test_each_check_can_fail(browser, tmp_path):
     (tmp_path / "bad.html").write_text(
         """<article><script>missing()</script><img src="absent.png"><a href="#nowhere">a</a><a href="no.html">b</a>

@@ -49,7 +49,7 @@ def frontier(advice: Mapping[str, Recommendation], *, ax: Axes | None = None) ->
     else:
         ax.set_ylim(0, 1.12 * high_usd or 1)
     targets_s = {one.p99_s for one in advice.values() if one.p99_s}
-    ax.set(xlabel="p99 latency (s)", ylabel="A month ($)", xlim=(0, 1.15 * max([*targets_s, ax.dataLim.x1])))
+    ax.set(xlabel="p99 latency (s)", ylabel="Cost a month ($)", xlim=(0, 1.15 * max([*targets_s, ax.dataLim.x1])))
     for target_s in targets_s:
         reference(ax, "target", x=target_s)
     plain_ticks(ax.yaxis)

@@ -11,14 +11,15 @@ from lambdalab.worksheets.answers import LONG_TIMEOUT_S, MOST_REQUESTS, Answer, 
 
 _PATIENT = ll.Retry(attempts=1000, base_s=0.1, cap_s=20)
 POLICIES = {
-    "Fixed": _PATIENT.replace({"jitter": "none", "factor": 1}),
+    "Fixed wait": _PATIENT.replace({"jitter": "none", "factor": 1}),
     "No jitter": _PATIENT.replace({"jitter": "none"}),
     "Full jitter": _PATIENT.replace({"jitter": "full"}),
     "Equal jitter": _PATIENT.replace({"jitter": "equal"}),
-    "Decorrelated": _PATIENT.replace({"jitter": "decorrelated"}),
-    "Full jitter, 1 s cap": _PATIENT.replace({"jitter": "full", "cap_s": 1}),
+    "Decorrelated jitter": _PATIENT.replace({"jitter": "decorrelated"}),
+    "Full jitter, up to 1 s": _PATIENT.replace({"jitter": "full", "cap_s": 1}),
 }
 _SDK = "SDK defaults, 2026"
+_FAILED, _DONE, _ATTEMPTS = "Calls that fail", "All calls are done after (s)", "Average attempts for each call"
 _MOST_TRIES = 3 * MOST_REQUESTS
 
 
@@ -43,9 +44,9 @@ def answer(calls: int, reserved: int | None, duration_s: Duration, seed: int = 0
     ).set_index("policy")
     rows = pd.DataFrame(
         {
-            "Failed": runs.failed_share,
-            "All done (s)": runs.finished_s.where(runs.succeeded == runs.requests),
-            "Tries per call": runs.receives / runs.requests,
+            _FAILED: runs.failed_share,
+            _DONE: runs.finished_s.where(runs.succeeded == runs.requests),
+            _ATTEMPTS: runs.receives / runs.requests,
         }
     )
 
@@ -54,33 +55,35 @@ def answer(calls: int, reserved: int | None, duration_s: Duration, seed: int = 0
         sentences.append(f"To reserve {reserved:,} you need an account quota of {quota:,}.")
     limit = quota if reserved is None else reserved
     figure = plot.show(
-        plot.bars(rows["Tries per call"], "Tries per call", colour="throttled"),
+        plot.bars(rows[_ATTEMPTS], _ATTEMPTS, colour="throttled"),
         alt="A bar for each policy's mean number of tries.",
-        caption=f"{counted(calls, 'call')} at once, each from its own client, and a limit of {limit:,}. Simulated.",
+        caption=f"The attempts that each retry policy makes. Simulated, for {counted(calls, 'call')} sent at once from "
+        f"separate clients, and a concurrency limit of {limit:,}.",
     )
     caption = (
-        f"The SDK makes {retries[_SDK].attempts} attempts, and the others up to {attempts:,}. No caller times out."
+        f"The SDK makes up to {retries[_SDK].attempts} attempts, and the other policies make up to {attempts:,}. "
+        "A dash means that some calls never get through."
     )
-    return Answer(sentences, figure, [plot.table(rows, {"Failed": percent}, caption=caption)], rows)
+    return Answer(sentences, figure, [plot.table(rows, {_FAILED: percent}, caption=caption)], rows)
 
 
 def _sentences(rows: pd.DataFrame, attempts: int) -> list[str]:
-    lost, done = rows.Failed[_SDK], rows.dropna()
-    verdict = f"With the SDKs' defaults, {f'{percent(lost)} of the calls fail' if lost else 'every call gets through'}."
+    lost, done = rows[_FAILED][_SDK], rows.dropna()
+    verdict = f"With the SDK defaults, {f'{percent(lost)} of the calls fail' if lost else 'every call gets through'}."
     if done.empty:
         return [
             verdict,
-            f"No policy gets them all through in {attempts:,} attempts, the most simulated here. Raise the limit, "
-            "send fewer at once, or use a queue.",
+            f"No policy gets all the calls through in {attempts:,} attempts, which is the most that this page "
+            "simulates. Raise the limit, send fewer calls at once, or use a queue.",
         ]
 
     def told(policy: object) -> str:
         _, done_s, tries = done.loc[str(policy)]
-        return f"“{policy}”: {seconds(done_s)}, and {number(tries)} tries for each call"
+        return f"“{policy}”. It takes {seconds(done_s)}, with {number(tries, 2)} attempts for each call"
 
-    quickest, lightest = done["All done (s)"].idxmin(), done["Tries per call"].idxmin()
+    quickest, lightest = done[_DONE].idxmin(), done[_ATTEMPTS].idxmin()
     return [
         verdict,
-        f"Of the policies that lose none, the quickest is {told(quickest)}.",
-        "" if lightest == quickest else f"The one that sends least is {told(lightest)}.",
+        f"Of the policies that get every call through, the quickest is {told(quickest)}.",
+        "" if lightest == quickest else f"Of the same policies, the one with the fewest attempts is {told(lightest)}.",
     ]

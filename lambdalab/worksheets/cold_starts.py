@@ -37,7 +37,7 @@ def simulated_rate(rate_per_s: float, duration_s: Duration, init_s: Duration, id
     most_per_s = rounded(_MOST_REQUESTS / (settling_s + max(_LEAST_S, settling_s)), 1)
     if rate_per_s <= most_per_s:
         return rate_per_s, ""
-    return most_per_s, "That is the highest rate simulated here; more traffic generally makes cold starts rarer."
+    return most_per_s, "This page does not simulate a higher rate. More traffic generally makes cold starts rarer."
 
 
 def _settling_s(duration_s: Duration, init_s: Duration, idle_s: float) -> float:
@@ -56,29 +56,41 @@ def answer(rate_per_s: float, duration_s: Duration, init_s: Duration, idle_min: 
     wait_s = theory.cold_wait_s(start_s, warm_s)
 
     sentences = [
-        f"At {number(own_per_s)} requests a second, {percent(share) if share else 'none'} of the simulated calls "
-        "start cold.",
+        f"At {number(own_per_s)} requests a second, {percent(share) if share else 'none'} of the simulated requests "
+        "have a cold start.",
         capped,
-        f"A cold call takes about {seconds(wait_s)}, and a warm one {seconds(warm_s)}.",
-        "More than 1% are cold, so the p99 feels them."
+        f"A request with a cold start takes about {seconds(wait_s)}, and any other request takes {seconds(warm_s)}.",
+        "Because more than 1% of requests have a cold start, your p99 latency includes the wait."
         if share > P99_SHARE
-        else "That share is too small to set the p99.",
+        else "Because at most 1% of requests have a cold start, your p99 latency does not show the wait.",
     ]
     if start_s > INIT_CAP_S:
         sentences.append(
-            f"An init of {seconds(start_s)} passes the {INIT_CAP_S:g} s cap, so it runs again inside the first call. "
-            f"With a timeout below {seconds(start_s + warm_s)}, calls keep timing out."
+            f"An init of {seconds(start_s)} is longer than the {INIT_CAP_S:g} s that Lambda allows, so Lambda runs it "
+            f"again as part of the first request. If the function's timeout is below {seconds(start_s + warm_s)}, "
+            "requests keep timing out."
         )
     if (meanwhile := rate_per_s * theory.cold_wait_s(start_s)) >= 2:
         sentences.append(
-            f"After a deployment, at {number(rate_per_s)} a second, about {meanwhile:,.0f} more arrive before the "
-            "first init ends. Each of them starts cold too, or is throttled if your limits do not allow that many."
+            f"After a deployment, at {number(rate_per_s)} requests a second, about {meanwhile:,.0f} more requests "
+            "arrive before the first init ends. Each of these requests has a cold start too, or is throttled if your "
+            "concurrency limit is reached."
         )
 
+    label = "Requests with a cold start"
     ax = plot.series(
-        rows["Cold starts"], "Requests a second", "Cold starts", style="o-", colour="cold", percent=True, log="x"
+        rows["Cold starts"],
+        "Requests a second (logarithmic scale)",
+        label,
+        style="o-",
+        colour="cold",
+        percent=True,
+        log="x",
     )
     ax.plot(own_per_s, share, "o", markersize=13, markerfacecolor="none", color=plot.COLOURS["ink"])
-    caption = f"The ring marks the rate above. Simulated: random arrivals, and an idle limit of {idle_min:g} min."
+    caption = (
+        f"The ring marks {number(own_per_s)} requests a second, and the other points show other amounts of traffic. "
+        f"Simulated, with requests at random times and an idle limit of {idle_min:g} minutes."
+    )
     figure = plot.show(ax, alt="The share of calls that start cold against traffic.", caption=caption)
-    return Answer(sentences, figure, [plot.table(rows, percent)], rows)
+    return Answer(sentences, figure, [plot.table(rows, percent, columns={"Cold starts": label})], rows)

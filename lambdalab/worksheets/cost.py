@@ -16,12 +16,12 @@ _MOST_REQUESTS = 400_000  # in each of a search's many runs
 _MOST_IN_FLIGHT = 50_000
 _SETTINGS = {
     "memory_mb": ("Memory (MB)", number),
-    "provisioned": ("Provisioned", number),
-    "reserved": ("Reserved", number),
-    "latency_p99_s": ("p99", seconds),
-    "cold_share": ("Cold starts", percent),
-    "throttle_share": ("Throttled", percent),
-    "monthly_usd": ("A month", dollars),
+    "provisioned": ("Provisioned concurrency", number),
+    "reserved": ("Reserved concurrency", number),
+    "latency_p99_s": ("p99 latency", seconds),
+    "cold_share": ("Requests with a cold start", percent),
+    "throttle_share": ("Requests throttled", percent),
+    "monthly_usd": ("Cost a month", dollars),
 }
 
 
@@ -57,11 +57,16 @@ def answer(
     advice = cast("ll.Recommendation", ll.recommend(scenario, target_p99_s, seed=seed, jobs=1))
     sentences = [advice.headline, advice.reason]
     if not daily:
-        sentences.append("A whole day has too many calls for this page, so the traffic is steady: allow for your peak.")
+        sentences.append(
+            "A whole day has too many requests to simulate on this page, so this answer assumes steady traffic. "
+            "Run it again with the rate of your busiest hour."
+        )
     figure = plot.show(
-        plot.frontier({"Cheapest for its p99": advice}),
+        plot.frontier({"Other settings tried": advice}),
         alt="The monthly price against the p99 latency, with the target as a dashed line.",
-        caption="Simulated on x86" + (", for traffic that swings by half over the day." if daily else "."),
+        caption="Each point is one choice of memory and provisioned concurrency. A lower p99 latency costs more. "
+        "The search recommends the cheapest choice that it found to the left of the target. Simulated on x86_64"
+        + (", with traffic that rises and falls by 50% during the day." if daily else "."),
     )
     return Answer(sentences, figure, [settings_table({"": advice})], advice.summary)
 

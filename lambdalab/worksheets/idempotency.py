@@ -46,26 +46,36 @@ def answer(messages: float, failure_rate: float, unacknowledged_rate: float, tim
 
     if doubles["As written"]:
         sentences = [
-            f"As written, expect {number(doubles['As written'])} double writes a month.",
-            f"With a retry on each call, expect {number(doubles['With retries'])}; with the commit last, "
-            f"{number(doubles['Read first'])}; and with an idempotency key, none.",
+            f"With the original handler, expect {number(doubles['As written'])} double writes a month.",
+            f"If you retry each call, expect {number(doubles['With retries'])}.",
+            f"If you read the setting before the commit, expect {number(doubles['Read first'])}.",
+            "With an idempotency key, there are none.",
         ]
     else:
-        sentences = ["At these rates nothing is written twice.", "Use a key even so: SQS can deliver twice unprovoked."]
+        sentences = [
+            "At these rates nothing is written twice.",
+            "Use an idempotency key anyway, because SQS can deliver a message twice even when nothing fails.",
+        ]
     if dead := rows.dead_letters["As written"]:
-        sentences.append(f"As written, the dead-letter queue gets {number(dead)} a month.")
+        sentences.append(f"The original handler produces {number(dead, 2)} dead letters a month on average.")
     sentences.append(
-        f"With {RETRY.attempts} attempts of {RETRY.timeout_s:g} s the three calls take at worst "
-        f"{seconds(funnel.worst_s)}, which {'fits' if funnel.fits else 'does not fit'} in your timeout"
-        + ("." if funnel.fits else f": {funnel.advice[0]}.")
+        f"If each call gets {RETRY.attempts} attempts of {RETRY.timeout_s:g} s, the three calls take "
+        f"{seconds(funnel.worst_s)} at worst, which {'fits' if funnel.fits else 'does not fit'} in your timeout"
+        + ("." if funnel.fits else f". To make them fit, {funnel.advice[0]}.")
     )
 
     figure = plot.show(
         plot.bars(doubles, "Double writes in a month", colour="duplicate"),
         alt="A bar of double writes for each of four designs.",
-        caption=f"Expected among {counted(messages, 'message')}, each delivered at most twice. From the formula.",
+        caption=f"The double writes to expect from each version of the handler, in a month of "
+        f"{counted(messages, 'message')}. The bars come from the formula, with a `maxReceiveCount` of 2.",
     )
-    columns = {"errors": "Errors", "dead_letters": "Dead letters", "double_writes": "Double writes"}
-    caption = f"A month, from the formula. The last column counts double writes among {counted(sample, 'message')}."
-    table = plot.table(rows, columns=columns | {"simulated": "Simulated sample"}, caption=caption)
+    columns = {
+        "errors": "Errors a month",
+        "dead_letters": "Dead letters a month",
+        "double_writes": "Double writes a month",
+        "simulated": "Double writes in a short simulation",
+    }
+    caption = f"The monthly counts come from the formula. The short simulation has {counted(sample, 'message')}."
+    table = plot.table(rows.rename_axis("Version"), columns=columns, caption=caption)
     return Answer(sentences, figure, [table], rows)

@@ -10,6 +10,7 @@ from lambdalab.worksheets.answers import LONG_TIMEOUT_S, UNLIMITED, Answer, Dura
 _LEAST_S = 8 * 3600  # several lifetimes of an environment
 _MOST_PER_S = 50
 _SIZES_MB = (MIN_TMP_MB, 1024, 2048, 4096, MAX_TMP_MB)
+_SIZE = "Size of /tmp or memory (MB)"
 _PLACES = {"In /tmp": ("api.tmp_mb", "api.tmp_leak_mb"), "In memory": ("api.memory_mb", "api.memory_leak_mb")}
 
 
@@ -30,43 +31,44 @@ def answer(rate_per_s: float, duration_s: Duration, setup_s: Duration, leak_mb: 
 
     runs = ll.sweep(leaking, {"place": list(_PLACES), "size_mb": _SIZES_MB}, jobs=1)
     runs["leaked"] = (runs.errors - runs.timeouts) / runs.invocations
-    rows = runs.pivot(index="size_mb", columns="place", values="leaked").rename_axis("Size (MB)")
+    rows = runs.pivot(index="size_mb", columns="place", values="leaked").rename_axis(_SIZE)
     on_disk = rows["In /tmp"]
 
     sentences = [
-        f"At {number(rate)} requests a second, {percent(reused)} of calls run in an environment that has served "
-        "someone else.",
-        "That is the highest rate simulated here; these shares generally rise with traffic."
+        f"At {number(rate)} requests a second, {percent(reused)} of requests run in an environment that has already "
+        "served another request.",
+        "This page does not simulate a higher rate. With more traffic, reuse and failures generally rise."
         if rate < rate_per_s
         else "",
     ]
     if setup_s and reused:
         warm_s, more_s = mean_duration_s(duration_s), mean_duration_s(setup_s)
         sentences.append(
-            f"With the set-up in the handler, each of those would take about {seconds(warm_s + more_s)} in place of "
-            f"{seconds(warm_s)}."
+            f"If the set-up were inside the handler, each of these requests would take about "
+            f"{seconds(warm_s + more_s)} instead of {seconds(warm_s)}."
         )
-    leak = f"A leak of {number(leak_mb)} MB a call"
+    leak = f"A leak of {number(leak_mb)} MB a request"
     if not leak_mb:
         sentences.append("Nothing leaks, so nothing fills up.")
     elif not on_disk.any():
         sentences.append(
-            f"{leak} fills the default `/tmp` after {theory.calls_until_full(MIN_TMP_MB, leak_mb):,} calls. "
-            "No environment served more than that in this run, so none failed."
+            f"{leak} fills the default `/tmp` after {theory.calls_until_full(MIN_TMP_MB, leak_mb):,} requests. "
+            "No environment served more requests than that in this simulation, so no request failed."
         )
     else:
         fits = on_disk.index[on_disk == 0]
         sentences += [
-            f"{leak} fails {percent(on_disk.iloc[0])} of calls in the default `/tmp` of {MIN_TMP_MB} MB.",
-            f"With {fits[0]:,} MB none failed in this run, but more traffic could change that."
+            f"{leak} makes {percent(on_disk.iloc[0])} of requests fail in the default `/tmp` of {MIN_TMP_MB} MB.",
+            f"With a `/tmp` of {fits[0]:,} MB, no simulated request failed, but heavier traffic could still fill it."
             if len(fits)
-            else f"Even the largest fails {percent(on_disk.iloc[-1])}, so delete the files.",
+            else f"Even with the largest `/tmp`, {percent(on_disk.iloc[-1])} of requests fail, so delete the files.",
         ]
 
     figure = plot.show(
-        plot.series(rows, "Size of /tmp or memory (MB)", "Calls that fail", style=["o-", "s-"], percent=True),
+        plot.series(rows, _SIZE, "Requests that fail", style=["o-", "s-"], percent=True),
         alt="The share of calls that the leak fails, against the room that it has on disk or in memory.",
-        caption=f"The same leak in either place, with all of the room to itself. Simulated: "
-        f"{seconds(scenario.horizon_s)} of random arrivals.",
+        caption="One line is for a leak in `/tmp`, and the other is for a leak of the same size in memory. Both assume "
+        f"that nothing else uses the space. Simulated, for {seconds(scenario.horizon_s)} of requests at random times.",
     )
-    return Answer(sentences, figure, [plot.table(rows, percent)], rows)
+    headings = {place: f"Requests that fail with the leak {place.lower()}" for place in _PLACES}
+    return Answer(sentences, figure, [plot.table(rows, percent, columns=headings)], rows)

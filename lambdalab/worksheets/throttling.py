@@ -22,6 +22,7 @@ from lambdalab.worksheets.answers import (
 )
 
 _PERIODS = 5  # of a run, each at least two durations long
+_FORMULA, _GROUPS = "Erlang B formula", "Arriving in groups of six"
 
 
 def answer(rate_per_s: float, duration_s: Duration, target_share: float, seed: int = 0) -> Answer:
@@ -38,11 +39,11 @@ def answer(rate_per_s: float, duration_s: Duration, target_share: float, seed: i
     limits = np.unique(np.linspace([at_mean, enough], [enough, enough + abs(enough - at_mean) + 6], 4).round()).astype(
         int
     )
-    rows = pd.DataFrame({"Erlang B": [theory.erlang_b(load, limit) for limit in limits]}, index=limits)
+    rows = pd.DataFrame({_FORMULA: [theory.erlang_b(load, limit) for limit in limits]}, index=limits)
     period_s = max(2 * mean_s, 2, 20_000 / rate_per_s) if rate_per_s else math.inf
     if simulated := rate_per_s * period_s * _PERIODS <= MOST_REQUESTS and period_s < 1e7:
         scenario = ll.Scenario(functions={"api": api}, account=UNLIMITED, horizon_s=_PERIODS * period_s)
-        arrivals = {"Independent": api.traffic, "In clumps of six": ll.Clumps(rate_per_s=rate_per_s, size=6)}
+        arrivals = {"Arriving one by one": api.traffic, _GROUPS: ll.Clumps(rate_per_s=rate_per_s, size=6)}
 
         def throttled(limit: int, traffic: str) -> float:
             limited = scenario.replace({"api.reserved": limit, "api.traffic": arrivals[traffic]})
@@ -53,35 +54,47 @@ def answer(rate_per_s: float, duration_s: Duration, target_share: float, seed: i
         rows = rows.join(runs.pivot(index="limit", columns="traffic", values="value")[list(arrivals)])
 
     sentences = [
-        f"A limit of {enough:,} keeps throttles under {percent(target_share)}, if requests arrive independently.",
-        f"On average {number(load)} are in flight.",
+        f"A limit of {enough:,} keeps throttles under {percent(target_share)} of requests, if they arrive one by one.",
+        f"Your average concurrency is {number(load)}.",
     ]
     if for_rate > for_peaks:
         sentences.append(
-            f"Their peaks need only {for_peaks:,}. The rate cap asks for the rest: each unit allows "
-            f"{REQUESTS_PER_UNIT_S} requests a second, and some seconds are busier than the mean."
+            f"A limit of {for_peaks:,} would cover the peaks of concurrency. You need more because of the request "
+            f"rate limit: Lambda allows {REQUESTS_PER_UNIT_S} requests a second for each unit of concurrency, and "
+            "some seconds are busier than the average."
         )
     elif at_mean < enough:
-        sentences.append(f"A limit of {at_mean:,} would refuse at least {percent(rows['Erlang B'][at_mean])}.")
-    if simulated and (clumped := rows["In clumps of six"][enough]) > target_share:
-        sentences.append(f"If they come in clumps of six, a limit of {enough:,} still refuses {percent(clumped)}.")
+        sentences.append(
+            f"A limit of {at_mean:,} would throttle at least {percent(rows[_FORMULA][at_mean])} of requests."
+        )
+    if simulated and (grouped := rows[_GROUPS][enough]) > target_share:
+        sentences.append(
+            f"If requests arrive in groups of six, a limit of {enough:,} still throttles {percent(grouped)} of them."
+        )
     if enough + UNRESERVED_FLOOR > ACCOUNT_CONCURRENCY:
         sentences.append(
-            f"To reserve that much, ask for an account quota of at least {enough + UNRESERVED_FLOOR:,}: "
-            f"the default is {ACCOUNT_CONCURRENCY:,}."
+            f"To reserve that much, ask for an account quota of at least {enough + UNRESERVED_FLOOR:,}. "
+            f"The default quota is {ACCOUNT_CONCURRENCY:,}."
         )
 
     ax = plot.series(
-        rows, "Concurrency limit", "Throttled", style=[":", "o-", "s-"], colour=["theory", *plot.SERIES], percent=True
+        rows,
+        "Concurrency limit",
+        "Requests throttled",
+        style=[":", "o-", "s-"],
+        colour=["theory", *plot.SERIES],
+        percent=True,
     )
-    plot.reference(ax, "enough", x=enough)
-    basis = "Erlang B leaves out the rate cap. " + ("The rest is simulated." if simulated else "Nothing is simulated.")
+    plot.reference(ax, "advised limit", x=enough)
+    basis = "The other two lines are simulated." if simulated else "This traffic was not simulated."
     figure = plot.show(
         ax,
         alt="The share of requests throttled against the limit.",
-        caption=f"Your traffic, with no cold starts. {basis}",
+        caption="The share of your requests that each limit would throttle, with no cold starts. The Erlang B "
+        f"formula ignores the request rate limit. {basis}",
     )
-    return Answer(sentences, figure, [plot.table(rows.rename_axis("Limit"), _share)], rows)
+    table = plot.table(rows.rename_axis("Concurrency limit"), _share, caption="The share of requests throttled.")
+    return Answer(sentences, figure, [table], rows)
 
 
 def _share(share: float) -> str:

@@ -14,15 +14,15 @@ SMALL_DATABASE = {"rate_per_s": 1, "duration_s": 0.8, "query_s": 0.1, "workers":
 
 # The chapter, its values, and words that the answer must have.
 CASES = [
-    ("backoff", {"reserved": 500}, "Of the policies that lose none"),
+    ("backoff", {"reserved": 500}, "Of the policies that get every call through"),
     ("backoff", {"calls": 60}, "every call gets through"),
     ("backoff", {"duration_s": 2}, "of the calls fail"),
     ("backoff", {"calls": 20, "reserved": 2000}, "No call is throttled"),
-    ("backoff", {"calls": 30, "reserved": 0}, "100% of the calls fail. No policy gets them all through"),
+    ("backoff", {"calls": 30, "reserved": 0}, "100% of the calls fail. No policy gets all the calls through"),
     ("backoff", {"calls": 900, "reserved": None}, "No call is throttled"),
     ("cold-starts", {"init_s": 12}, "takes about 22.1 s"),  # 10 s thrown away, 12 s again, and the handler
     ("cold-starts", {"init_s": 0.5}, "takes about 600 ms"),
-    ("cold-starts", {"rate_per_s": 5000, "init_s": 2}, "about 10,000 more arrive"),
+    ("cold-starts", {"rate_per_s": 5000, "init_s": 2}, "about 10,000 more requests arrive"),
     ("cost", {"target_p99_s": 1, "rate_per_s": 0.1}, "no setting gives a p99 of 1 s"),
     ("cost", {"rate_per_s": 300, "duration_s": 0.02, "init_s": 0, "cpu_share": 0}, "use 256 MB"),
     ("cost", {"memory_mb": 128, "rate_per_s": 0.01, "init_s": 0, "target_p99_s": 60}, "use [\\d,]+ MB"),
@@ -39,8 +39,8 @@ CASES = [
     ("incident", {"rate_per_s": 1, "slowdown": 2}, "If nobody responds, the worker has 0 timeouts"),
     ("incident", {"rate_per_s": 4, "latency_s": 1, "workers": 2}, "gets 2 times as many calls as it can"),
     ("incident", {"rate_per_s": 10, "latency_s": 0.9, "maximum_concurrency": 5}, "handles only 5 messages a second"),
-    ("instance-reuse", {"leak_mb": 5}, "Even the largest fails"),
-    ("instance-reuse", {"leak_mb": 5, "rate_per_s": 0.001}, "after 102 calls. No environment served more"),
+    ("instance-reuse", {"leak_mb": 5}, "Even with the largest"),
+    ("instance-reuse", {"leak_mb": 5, "rate_per_s": 0.001}, "after 102 requests. No environment served more"),
     ("instance-reuse", {"leak_mb": 0, "setup_s": 0, "rate_per_s": 1}, "Nothing leaks"),
     (
         "logs-to-decision",
@@ -59,14 +59,14 @@ CASES = [
     ("retry-maths", {"timeout_s": 3}, "do not fit in a timeout of 3 s"),
     ("retry-maths", {"timeout_s": 300}, "they fit in a timeout of 300 s"),
     ("retry-maths", {"requests": 10_000_000}, "Expect 200 errors .* in 24.3% of hours"),  # 1 - exp(-200 / 720)
-    ("retry-maths", {"requests": 100, "calls": [ll.Retry()]}, "20 have 0\\. .* never end"),
-    ("thread-pools", {"records": 8, "cpu_s": 0, "wait_s": 1}, "use 8 threads: the batch takes 1 s, against 8 s"),
+    ("retry-maths", {"requests": 100, "calls": [ll.Retry()]}, "the count is 0\\. .* never end"),
+    ("thread-pools", {"records": 8, "cpu_s": 0, "wait_s": 1}, "use 8 threads, which cut the batch from 8 s to 1 s"),
     ("thread-pools", {"cpu_s": 1, "wait_s": 0, "memory_mb": 10_240}, "threads are not worth having: .* 100 s"),
     ("thread-pools", {"records": 1, "cpu_s": 0, "wait_s": 0}, "threads are not worth having"),
     ("throttling", {"duration_s": 0.1}, "A limit of 8 keeps"),  # from a table of Erlang B, for a load of 2
-    ("throttling", {"rate_per_s": 200, "target_share": 0.9}, "A limit of 19 keeps .* rate cap"),
+    ("throttling", {"rate_per_s": 200, "target_share": 0.9}, "A limit of 19 keeps .* request rate limit"),
     ("throttling", {"rate_per_s": 0}, "A limit of 1 keeps"),
-    ("throttling", {"rate_per_s": 30_000, "duration_s": 0.02}, "rate cap asks for the rest.* account quota"),
+    ("throttling", {"rate_per_s": 30_000, "duration_s": 0.02}, "because of the request rate limit.* account quota"),
     ("validation", {"rate_per_s": 0.0001, "idle_limits_s": 600}, "over 1% of calls start cold at every"),
     ("validation", {"rate_per_s": 20, "duration_s": 2, "idle_limits_s": [300, 900]}, "too rare to show in the p99"),
     # Ten environments fit. By Erlang B, one call in ten million needs an eleventh at a load of 1, and 0.1% at 3.09.

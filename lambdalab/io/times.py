@@ -13,13 +13,8 @@ from lambdalab.support.errors import InputError
 
 REMEDY = "use the file as it was exported, or save its times as 2026-03-15 18:45:40.059"
 _DAY_AND_MONTH = r"^(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d\d)\b,?"
-_SPELLINGS = (
-    "ISO8601",
-    "%Y-%m-%d %I:%M:%S.%f %p",
-    "%Y-%m-%d %I:%M:%S %p",
-    "%Y-%m-%d %I:%M %p",
-    "mixed",
-)  # slowest last
+# The slowest is last.
+_SPELLINGS = ("ISO8601", "%Y-%m-%d %I:%M:%S.%f %p", "%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p", "mixed")
 _SPREADSHEET_DAY_OF_1970 = 25_569
 
 
@@ -28,8 +23,8 @@ def machine_times(written: pa.Array) -> np.ndarray | None:
     if not pa.types.is_string(written.type):
         return _from_epoch(written.cast(pa.float64()).to_numpy(zero_copy_only=False))
     written = pc.if_else(pc.equal(written, ""), None, written) if pc.any(pc.equal(written, "")).as_py() else written
-    dated = len(written) and "-" in (written[0].as_py() or "")
-    for kind in (pa.int64(), pa.timestamp("us", "UTC"), pa.timestamp("us"))[bool(dated) :]:
+    dates = [pa.timestamp("us", "UTC"), pa.timestamp("us")]
+    for kind in dates if len(written) and "-" in (written[0].as_py() or "") else [pa.int64(), *dates]:
         with suppress(pa.ArrowInvalid):
             written[:20].cast(kind)  # a cast that fails is slow, so fail on a few
             numbers = written.cast(kind).cast(pa.int64()).to_numpy(zero_copy_only=False)

@@ -18,11 +18,10 @@ def hidden_errors(collector: Collector, reports: Columns, codes: np.ndarray, cus
     """
     # One exception in a known wording shows that the function's runtime is among those known.
     unknown = np.setdiff1d(custom, codes[reports["stream"][reports["outcome"] == ERROR]])
+    on_unknown_runtime = np.isin(codes, unknown)[reports["stream"]]
     causes = {
         "The log holds only reports, which do not show a handler's exceptions": ~reports["shows_errors"],
-        "A custom runtime may log a handler's exception in any words, or not at all": np.isin(codes, unknown)[
-            reports["stream"]
-        ],
+        "A custom runtime may log a handler's exception in any words, or not at all": on_unknown_runtime,
         "Some lines at level ERROR read the same whether or not the handler caught the error": reports["doubtful"],
     }
     hidden = np.zeros(len(reports["stream"]), bool)

@@ -64,8 +64,9 @@ def rewrite_for(head: bytes) -> Rewrite | None:
     def kept(prefix: re.Match[bytes]) -> bytes:
         """Its time, stream and group; but a line that repeats those of the line above may continue that message."""
         nonlocal above
-        repeats = above == (above := _WORTH_KEEPING.findall(prefix[0]))
-        return b"" if repeats and not _NEW_EVENT.match(prefix.string, prefix.end()) else b" ".join([*above, b""])
+        parts = _WORTH_KEEPING.findall(prefix[0])
+        repeats, above = parts == above, parts
+        return b"" if repeats and not _NEW_EVENT.match(prefix.string, prefix.end()) else b" ".join([*parts, b""])
 
     def stripped(text: bytes) -> bytes:
         text = text.replace(_NO_BREAK_SPACE, b" ")

@@ -25,6 +25,7 @@ _INIT_REPORT = re.compile(
 _RUNTIME = re.compile(r"Runtime\s+Version:\s*(\S+)")
 _HEX = re.compile(rb"[0-9a-f-]*")
 _LABELS = ("Init Duration:", "Restore Duration:", "Billed Restore Duration:", "Status:", "Error Type:")
+_STATUSES = ("success", "error", "failure", "timeout")
 _REQUIRED = slice(scanner.DURATION, scanner.MEMORY_USED + 1)
 # A line that surely starts a message; else any line that is no part of indented JSON or of a traceback; else any line.
 _LAST_LINES = [re.compile(rb"(?s:.*)\n(?=%b)" % start) for start in (rb"\d{4}\W|/aws/|START ", rb"[^\s}T]", rb"")]
@@ -169,13 +170,7 @@ def _outcome(rest: str) -> int | None:
     status, error_type = _value(_STATUS, rest), _value(_ERROR_TYPE, rest)
     if status is None and error_type is None:
         return None if "Duration:" in rest or any(label.startswith(rest) for label in _LABELS if rest) else SUCCESS
-    if not rest.startswith(("Status:", "Error Type:")) or status not in (
-        None,
-        "success",
-        "error",
-        "failure",
-        "timeout",
-    ):
+    if not rest.startswith(("Status:", "Error Type:")) or status not in (None, *_STATUSES):
         return None
     return outcome_of(status or "error", error_type)
 

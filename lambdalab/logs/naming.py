@@ -18,9 +18,8 @@ _PART = re.compile(
     r"(?i)(?<![a-z\d])(?:(?:part|page|day|week|hour|stream)?[-_ ]?\(?\d+\)?|[\da-f]{32}|copy|today|yesterday"
     r"|(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?)(?![a-z\d])"
 )
-_OF_A_STREAM = re.compile(
-    r"([\da-f]{32}[^/\\]*([/\\][^/\\]+)?|(?<![a-z])stream[-_ ]?\d+[.\w]*)$"
-)  # as in an export to S3
+# The end of a path that is named for a log stream, as in an export to S3.
+_OF_A_STREAM = re.compile(r"([\da-f]{32}[^/\\]*([/\\][^/\\]+)?|(?<![a-z])stream[-_ ]?\d+[.\w]*)$")
 _MOST_OVERLAP = 0.5  # of the shorter of two periods that are still parts of one export
 
 

@@ -78,8 +78,6 @@ def _number(value: float) -> float | None:
 
 
 def _utc(time_s: float) -> str | None:
-    return (
-        None
-        if pd.isna(time_s)
-        else pd.Timestamp(round(time_s * 1e3), unit="ms").isoformat(timespec="milliseconds") + "Z"
-    )
+    if pd.isna(time_s):
+        return None
+    return pd.Timestamp(round(time_s * 1e3), unit="ms").isoformat(timespec="milliseconds") + "Z"

@@ -4,8 +4,10 @@ Everything here takes what `Scenario.nodes` gives: each source and workflow, as 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from lambdalab.model.base import FieldError, FrozenDict
@@ -90,43 +92,40 @@ def connected(functions: Functions, function: str) -> frozenset[str]:
     return reachable(neighbours, function)
 
 
+def depth_first(graph: Mapping[str, Iterable[str]], starts: Iterable[str]) -> Iterator[list[str]]:
+    """For each start, the nodes that it leads to and that no earlier start did. Each comes after those beyond it."""
+    seen = set()
+    for start in starts:
+        finished = []
+        path = [] if start in seen else [(start, iter(graph.get(start, ())))]
+        seen.add(start)
+        while path:
+            for name in path[-1][1]:
+                if name not in seen:
+                    seen.add(name)
+                    path.append((name, iter(graph.get(name, ()))))
+                    break
+            else:
+                finished.append(path.pop()[0])
+        yield finished
+
+
 def reachable(graph: Mapping[str, Iterable[str]], start: str) -> frozenset[str]:
     """The nodes that some path leads to from `start`, and that one itself."""
-    found, waiting = {start}, [start]
-    while waiting:
-        waiting += (more := set(graph.get(waiting.pop(), ())) - found)
-        found |= more
-    return frozenset(found)
+    return frozenset(next(depth_first(graph, [start])))
 
 
 def loops(graph: Mapping[str, list[str]]) -> list[list[str]]:
     """The strongly connected components that hold a cycle, by Kosaraju's algorithm."""
     passing = {target for targets in graph.values() for target in targets if graph[target]}  # others are in no cycle
     graph = {name: [one for one in targets if one in passing] for name, targets in graph.items() if name in passing}
-    finished, seen = [], set()
-    for start in graph:
-        path = [] if start in seen else [(start, iter(graph[start]))]
-        seen.add(start)
-        while path:
-            if (name := next((name for name in path[-1][1] if name not in seen), None)) is None:
-                finished.append(path.pop()[0])
-            else:
-                seen.add(name)
-                path.append((name, iter(graph[name])))
-    sources: dict[str, list[str]] = {name: [] for name in graph}
+    sources = defaultdict(list)
     for name, targets in graph.items():
         for target in targets:
             sources[target].append(name)
-    components = []
-    for start in reversed(finished):
-        component = [start] if start in seen else []
-        seen.discard(start)
-        for name in component:  # which grows
-            component += (new := seen.intersection(sources[name]))
-            seen -= new
-        if len(component) > 1 or (component and start in graph[start]):
-            components.append(sorted(component))
-    return components
+    finished = list(chain.from_iterable(depth_first(graph, graph)))
+    components = filter(None, depth_first(sources, reversed(finished)))
+    return [sorted(names) for names in components if len(names) > 1 or names[0] in graph[names[0]]]
 
 
 def detected_loops(functions: Functions) -> list[list[str]]:

@@ -17,7 +17,7 @@ from lambdalab.model.function import Function, Source
 from lambdalab.model.steps import Step
 from lambdalab.model.tables import UNITS
 from lambdalab.model.traffic import DAY_S, HOUR_S, NoTraffic, Traffic
-from lambdalab.model.triggers import Sync, Trigger
+from lambdalab.model.triggers import SQS, Async, Stream, Sync, Trigger
 from lambdalab.model.workflow import Workflow
 from lambdalab.support import checks
 from lambdalab.support.errors import InputError, unknown
@@ -33,19 +33,11 @@ FIXED: dict[type[Model], tuple[str, ...]] = {
         *("memory_used_mb", "memory_leak_mb", "out_of_memory", "tmp_leak_mb"),
         *("warm_at_start", "deploy_at_s", "recursion", "keep_warm", "runtime", "edge", "log_bytes", "log_class"),
     ),
-    Trigger: (
-        "kind",
-        "callers",
-        "gateway",
-        "api",
-        "routes",
-        "authorizer",
-        "service",
-        "fifo_groups",
-        "shards",
-        "keys",
-        "table",
-    ),
+    Trigger: ("kind",),
+    Sync: ("callers", "gateway", "api", "routes", "authorizer"),
+    Async: ("service",),
+    SQS: ("fifo_groups",),
+    Stream: ("shards", "keys", "table"),
     Step: ("name", "calls", "sends", "uses", "commits"),
     Dependency: ("connections_per_environment",),
     Table: ("keys",),

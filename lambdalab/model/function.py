@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -225,7 +225,7 @@ class Function(Model):
             fields["measured_at_mb"] = fields.get("memory_mb", limits.MIN_MEMORY_MB)
         super().__init__(*unnamed, **fields)
         self._check_aws_can_hold_it()
-        advice = self._advice() + self._advice_on_trigger()
+        advice = [*self._advice_on_init(), *self._advice_on_trigger()]
         for name in self.sources:
             advice += [f"sources.{name}: {one}" for one in self.short_form(name)._advice_on_trigger()]
         for message in advice:
@@ -293,44 +293,41 @@ class Function(Model):
             if lowest_of(self.init_s) > cap_s:
                 raise FieldError(f"init_s: with {field}, init must end within {cap_s:g} s; shorten it")
 
-    def _advice(self) -> list[str]:
-        advice = []
+    def _advice_on_init(self) -> Iterator[str]:
         if self.provisioned or self.snapstart:
             cap_s = min(max(limits.AHEAD_INIT_CAP_S, self.timeout_s), limits.LONGEST_AHEAD_INIT_S)
             if (late := (sampler_of(self.init_s, np.random.default_rng(0))(1_000) > cap_s).mean()) >= 0.01:
-                advice.append(
+                yield (
                     f"init_s passes {cap_s:g} s in {late:.0%} of inits. With provisioned concurrency or SnapStart, "
                     "AWS fails an init at that cap, which is not simulated; shorten it"
                 )
-        return advice
 
-    def _advice_on_trigger(self) -> list[str]:
-        queue, advice = self.trigger, []
+    def _advice_on_trigger(self) -> Iterator[str]:
+        queue = self.trigger
         if isinstance(queue, SQS) and queue.visibility_timeout_s < self.timeout_s:
-            advice.append(
+            yield (
                 f"visibility_timeout_s, {queue.visibility_timeout_s:g}, is below timeout_s, {self.timeout_s:g}, so a "
                 "message can come back while it is being handled. AWS refuses this when the trigger is created or "
                 "updated, and advises six times the timeout"
             )
         elif isinstance(queue, SQS) and queue.visibility_timeout_s < queue.batch_window_s:
-            advice.append(
+            yield (
                 f"visibility_timeout_s, {queue.visibility_timeout_s:g}, is below batch_window_s, "
                 f"{queue.batch_window_s:g}, so on AWS a message can come back while its batch fills, which is not "
                 "simulated; AWS advises six times the timeout, plus the window"
             )
         if isinstance(queue, SQS) and self.reserved is not None and (queue.maximum_concurrency or 0) > self.reserved:
-            advice.append(
+            yield (
                 f"maximum_concurrency, {queue.maximum_concurrency}, is above reserved, {self.reserved}, so batches "
                 "will be throttled; AWS advises reserving at least as much"
             )
         if isinstance(queue, SQS | Stream):
             age_s = min(queue.retention_s, getattr(queue, "max_age_s", None) or queue.retention_s)
             if queue.batch_window_s >= age_s:
-                advice.append(
+                yield (
                     f"batch_window_s, {queue.batch_window_s:g}, is not below the {age_s:g} s after which a request is "
                     "given up, so healthy ones can be lost while a batch fills; shorten the window"
                 )
-        return advice
 
     def offers_snapstart(self) -> bool | None:
         """Whether its runtime has SnapStart. None if that is not stated, or is a language without its version."""

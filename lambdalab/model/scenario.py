@@ -215,9 +215,11 @@ class Scenario(Model):
                 functions[name] = phase.settings
             if concurrency < least_concurrency(total) and not (phase and following and phase.at_s == following.at_s):
                 name, largest = max(functions.items(), key=lambda item: _allocated(item[1]))
+                path = f"functions.{name}.{'provisioned' if largest.reserved is None else 'reserved'}"
+                if self.account.reserved_by_others > _allocated(largest):
+                    path = "account.reserved_by_others"
                 raise FieldError(
-                    (f"changes: at {phase.at_s:g} s, " if phase else "")
-                    + f"functions.{name}.{'provisioned' if largest.reserved is None else 'reserved'}: the functions "
+                    (f"changes: at {phase.at_s:g} s, " if phase else "") + f"{path}: the functions "
                     f"set aside {total:,} of the account's {concurrency:,}, but {limits.UNRESERVED_FLOOR} "
                     f"must stay unreserved; lower it or raise account.concurrency to {least_concurrency(total)}"
                 )

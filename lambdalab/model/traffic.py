@@ -262,9 +262,8 @@ class Daily(_Shaped):
             return knots_s, rates
         later, rate = knots_s > self._start_s, np.interp(self._start_s, knots_s, rates)
         shifted_s = knots_s - self._start_s
-        return np.r_[0, shifted_s[later], shifted_s[~later] + DAY_S, DAY_S], np.r_[
-            rate, rates[later], rates[~later], rate
-        ]
+        knots_s = np.r_[0, shifted_s[later], shifted_s[~later] + DAY_S, DAY_S]
+        return knots_s, np.r_[rate, rates[later], rates[~later], rate]
 
     def _curve_from_midnight(self) -> tuple[Floats, Floats]:
         if self.hourly:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from html import escape
 from typing import Any, NamedTuple
 
-from lambdalab.model.application import links
+from lambdalab.model.application import depth_first, links
 from lambdalab.model.dependencies import Table
 from lambdalab.model.distributions import mean_of
 from lambdalab.model.scenario import Scenario
@@ -253,22 +253,11 @@ def _account(scenario: Scenario, totals: Mapping[str, Mapping[str, Any]]) -> Box
 def in_order(entries: list[str], parts: list[str], arrows: list[tuple[str, str]]) -> list[str]:
     """Each part after those that lead to it, where loops allow: the reverse of a depth-first search's finishes."""
     targets: dict[str, list[str]] = {part: [] for part in parts}
-    for source, target in arrows:
+    for source, target in reversed(arrows):
         targets[source].append(target)
-    finished, seen = [], set()
-    for starts in (entries[::-1], parts[::-1]):
-        found = []
-        for start in starts:
-            path = [] if start in seen else [(start, reversed(targets[start]))]
-            seen.add(start)
-            while path:
-                if (part := next((part for part in path[-1][1] if part not in seen), None)) is None:
-                    found.append(path.pop()[0])
-                else:
-                    seen.add(part)
-                    path.append((part, reversed(targets[part])))
-        finished += found[::-1]
-    return finished
+    walks = list(depth_first(targets, [*reversed(entries), *reversed(parts)]))
+    from_entries, others = walks[: len(entries)], walks[len(entries) :]
+    return [part for walk in (*reversed(from_entries), *reversed(others)) for part in reversed(walk)]
 
 
 def _lanes(order: list[str], arrows: Mapping[tuple[str, str], bool]) -> dict[tuple[str, bool], int]:

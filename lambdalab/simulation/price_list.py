@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lambdalab.aws.prices import DATE, DEFAULT_REGION, LIST_ENTRIES, PRICES, Price, Prices, regional
+from lambdalab.io.opening import whole_text
 from lambdalab.support.errors import InputError, unknown
 
 MAX_FILE_MB = 200  # one service in one Region takes a few
@@ -43,14 +44,10 @@ def load_prices(source: str | PathLike[str] | Mapping[str, Any]) -> Prices:
         return _with_changes(settings)
     except (InputError, tomllib.TOMLDecodeError) as error:
         raise InputError(f"{source}: {error}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{source}: is not UTF-8 text; save it as UTF-8") from None
 
 
 def _text_of(path: Path) -> str:
-    if path.stat().st_size > MAX_FILE_MB * 2**20:
-        raise InputError(f"{path.name} is over the limit of {MAX_FILE_MB} MB; give the file for one Region")
-    return path.read_text(encoding="utf-8-sig")
+    return whole_text(path, MAX_FILE_MB, "give the file for one Region")
 
 
 def _with_changes(settings: Mapping[str, Any]) -> Prices:
@@ -106,7 +103,7 @@ def _from_price_list(files: Sequence[Path]) -> Prices:
             for region, key, value in _entries_in(offer):
                 if found.setdefault(region, {}).setdefault(key, value) != value:
                     raise InputError(f"{key}: has two prices in {region}; keep one file for each service")
-        except (InputError, UnicodeDecodeError):
+        except InputError:
             raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(

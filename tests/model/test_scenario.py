@@ -256,3 +256,9 @@ def test_replace_takes_settings_by_name():
 def test_natural_slips_get_the_remedy(slip, answer):
     with pytest.raises(ll.InputError, match=re.escape(answer)):
         slip(ll.Scenario(functions={"api": API}))
+
+
+def test_an_account_that_others_have_filled_names_their_share():
+    api = ll.Function(duration_s=0.1, reserved=20, traffic=ll.Poisson(rate_per_s=1))
+    with pytest.raises(ll.InputError, match=r"account\.reserved_by_others: the functions set aside 920 of"):
+        ll.Scenario(functions={"api": api}, account=ll.Account(reserved_by_others=900))

@@ -6,23 +6,25 @@ from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 
+from lambdalab.io.opening import whole_text
 from lambdalab.support.errors import InputError
 from lambdalab.support.finding import Finding
 from lambdalab.templates.resources import Acceptance
 from lambdalab.templates.values import Place
 
 EVERY = "*"
+MAX_FILE_MB = 64
 ByRuleAndName = dict[tuple[str, str], Acceptance]
 
 
 def read_acceptances(path: str | PathLike[str]) -> ByRuleAndName:
     """A TOML file with a table for each rule, which holds a reason for each function or workflow."""
     try:
-        rules = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path") from None
-    except ValueError as error:
-        raise InputError(f"{path}: is not valid TOML in UTF-8: {error}") from None
+        rules = tomllib.loads(whole_text(Path(path), MAX_FILE_MB, "check that it is the right file"))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: is not valid TOML: {error}") from None
     accepted = {}
     for rule, reasons in rules.items():
         if not isinstance(reasons, dict):

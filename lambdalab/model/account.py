@@ -24,7 +24,9 @@ def least_concurrency(total_allocated: int) -> int:
 class Scaling(Model):
     """How fast new environments can be made."""
 
-    burst: int = Field(default=limits.SCALING_BURST, ge=1, le=10**9, description="New environments to be had at once.")
+    burst: int = Field(
+        default=limits.SCALING_BURST, ge=1, le=10**9, description="New environments that can be made at once."
+    )
     per_minute: float
 
 
@@ -38,7 +40,12 @@ class PerFunctionScaling(Scaling):
     """
 
     kind: Literal["per-function"] = "per-function"
-    per_minute: float = Field(default=limits.SCALING_PER_MINUTE, ge=0, le=1e12, description="How fast it refills.")
+    per_minute: float = Field(
+        default=limits.SCALING_PER_MINUTE,
+        ge=0,
+        le=1e12,
+        description="New environments that are added to the allowance each minute.",
+    )
 
 
 class RegionalScaling(Scaling):
@@ -50,7 +57,12 @@ class RegionalScaling(Scaling):
     """
 
     kind: Literal["regional"] = "regional"
-    per_minute: float = Field(default=limits.REGIONAL_PER_MINUTE, ge=0, le=1e12, description="How fast it refills.")
+    per_minute: float = Field(
+        default=limits.REGIONAL_PER_MINUTE,
+        ge=0,
+        le=1e12,
+        description="New environments that are added to the allowance each minute.",
+    )
     refill_every_s: Seconds = Field(
         default=60.0, description="Assumed: it refills in steps this far apart, as in AWS's examples. 0: smoothly."
     )

@@ -103,7 +103,7 @@ class Dependency(Endpoint):
         default=1,
         ge=1,
         le=10_000,
-        description="An environment opens these at first use, and keeps them, busy or idle, until it goes or is reset.",
+        description="The connections that each environment opens. It keeps them until it is removed or reset.",
     )
     proxy: Proxy | None = Field(
         default=None, description="With a proxy, each call borrows one connection, and environments keep none."

@@ -255,7 +255,7 @@ class Earliest(Distribution):
     """
 
     kind: Literal["earliest"] = "earliest"
-    of: tuple[Varying, ...] = Field(min_length=1, description="The rival times.")
+    of: tuple[Varying, ...] = Field(min_length=1, description="The distributions, of which the smallest draw is taken.")
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         rivals = [sampler_of(rival, own) for rival, own in zip(self.of, rng.spawn(len(self.of)), strict=True)]

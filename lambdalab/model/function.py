@@ -86,10 +86,12 @@ class Source(Model):
     traffic: AnyTraffic = Field(
         default_factory=NoTraffic, description="When requests arrive from outside. Unset: only steps feed it."
     )
-    duration_s: Varying | None = Field(default=None, description="Takes the place of the function's.")
-    per_record_s: Varying | None = Field(default=None, description="Takes the place of the function's.")
+    duration_s: Varying | None = Field(default=None, description="This source's own value, in place of the function's.")
+    per_record_s: Varying | None = Field(
+        default=None, description="This source's own value, in place of the function's."
+    )
     steps: Annotated[tuple[Step, ...], Field(max_length=MAX_STEPS)] | None = Field(
-        default=None, description="Take the place of the function's."
+        default=None, description="This source's own steps, in place of the function's."
     )
 
     @model_validator(mode="after")
@@ -126,17 +128,20 @@ class Function(Model):
     traffic: AnyTraffic = Field(
         default_factory=NoTraffic, description="When requests arrive from outside. Unset: only other functions feed it."
     )
-    trigger: AnyTrigger = Field(default_factory=Sync, description="How they reach the function.")
+    trigger: AnyTrigger = Field(default_factory=Sync, description="How requests reach the function.")
     sources: dict[str, Source] = Field(
         default_factory=FrozenDict,
         max_length=MAX_SOURCES,
-        description="Several ways in, by name, each with its own trigger and traffic.",
+        description="Several named triggers, each with its own traffic.",
         json_schema_extra={"propertyNames": {"pattern": f"^{NAME}$"}},
     )
 
     memory_mb: Memory = Field(default=limits.MIN_MEMORY_MB, description="Memory, which also buys CPU.")
     timeout_s: float = Field(
-        default=limits.DEFAULT_TIMEOUT_S, ge=1, le=limits.MAX_TIMEOUT_S, description="The longest invocation."
+        default=limits.DEFAULT_TIMEOUT_S,
+        ge=1,
+        le=limits.MAX_TIMEOUT_S,
+        description="Lambda stops an invocation after this long.",
     )
     architecture: Literal["x86_64", "arm64"] = Field(default="x86_64", description="Sets the price, not the speed.")
     edge: bool = Field(default=False, description="It runs on Lambda@Edge, which has its own prices.")
@@ -148,14 +153,16 @@ class Function(Model):
     tmp_mb: int = Field(
         default=limits.MIN_TMP_MB, ge=limits.MIN_TMP_MB, le=limits.MAX_TMP_MB, description="The size of `/tmp`."
     )
-    reserved: Environments | None = Field(default=None, description="Reserved concurrency: a share and a ceiling.")
+    reserved: Environments | None = Field(
+        default=None, description="Reserved concurrency: set aside for this function, and the most that it can use."
+    )
     provisioned: AnyProvisioning = Field(
         default=0, description="Environments kept ready: a number, from time 0, or a schedule or target tracking."
     )
     keep_warm: KeepWarm | None = Field(default=None, description="Pings that keep on-demand environments warm.")
     recursion: Literal["terminate", "allow"] = Field(
         default="terminate",
-        description="`terminate`: Lambda stops a chain that comes round to it a 17th time. Or `allow`.",
+        description="With `terminate`, Lambda stops a loop that reaches this function a 17th time. `allow` does not.",
     )
     snapstart: SnapStart | None = Field(default=None, description="Turns SnapStart on.")
     qualifier: str | None = Field(
@@ -175,12 +182,14 @@ class Function(Model):
         "Unset: memory changes only the price.",
     )
     measured_at_mb: Memory | None = Field(
-        default=None, description="The memory at which those times and that share hold. Unset: `memory_mb`."
+        default=None, description="The memory at which the durations and `cpu_share` were measured. Unset: `memory_mb`."
     )
     threads: int = Field(default=1, ge=1, le=limits.MAX_THREADS, description="Threads that can compute at once.")
 
     error_rate: Share = Field(default=0.0, description="The chance that an invocation raises, at its end.")
-    crash_rate: Share = Field(default=0.0, description="The chance that the runtime dies then, and is reset.")
+    crash_rate: Share = Field(
+        default=0.0, description="The chance that the runtime dies at the end of an invocation, and is reset."
+    )
     record_error_rate: Share = Field(default=0.0, description="The chance that one request fails, each time it runs.")
     poison_rate: Share = Field(default=0.0, description="The share of requests that fail every time.")
     poison: tuple[Annotated[int, Field(ge=0, le=10**15)], ...] = Field(

@@ -103,7 +103,7 @@ class Platform(Model):
     )
     spare_idle_s: VaryingLimit | None = Field(
         default=None,
-        description="An idle limit of their own for spares. With it, a function that is quiet for `idle_s` loses all.",
+        description="A separate idle limit for spares. If set, a function idle for `idle_s` loses all environments.",
     )
     lifetime_s: VaryingLimit | None = Field(
         default=None, description="An environment is retired at this age (1 s at least), once idle. `inf`: never."
@@ -138,7 +138,9 @@ class Platform(Model):
     second_init_share: Share = Field(
         default=1.0, description="An init that was cut off at the cap takes this share of its time when it runs again."
     )
-    reset_restores: bool = Field(default=True, description="Under SnapStart a reset restores again, else it runs init.")
+    reset_restores: bool = Field(
+        default=True, description="Whether a reset under SnapStart restores the snapshot. If false, it runs init."
+    )
     capped_init_billed: bool = Field(default=True, description="An init that is cut off at the cap is billed.")
     old_snapshot_kept_s: Seconds = Field(
         default=0.0,
@@ -184,7 +186,10 @@ class Platform(Model):
         default=Exponential(mean=7.5), description="A failed batch takes a poller out of work for this long."
     )
     sqs_error_made_up: float = Field(
-        default=0.2, ge=0, le=1_000, description="Others stand in for resting pollers, up to this share of all."
+        default=0.2,
+        ge=0,
+        le=1_000,
+        description="Lambda replaces pollers that rest after a failed batch, up to this share of all pollers.",
     )
     sqs_error_pollers: int = Field(
         default=30,
@@ -248,7 +253,8 @@ class Platform(Model):
         description="From the end of a Task to the next state, in a Standard workflow. An upper bound, from 2024.",
     )
     express_transition_s: Varying = Field(
-        default=0.02, description="The same in an Express workflow. Assumed, since no measurement was found."
+        default=0.02,
+        description="From the end of a Task to the next state, in an Express workflow. Assumed, not measured.",
     )
     provisioning_delay_s: Seconds = Field(
         default=sum(limits.PROVISIONING_DELAYS_S) / 2,

@@ -38,7 +38,9 @@ class Schedule(AutoScaling):
     at_hour: tuple[Annotated[float, Field(ge=0, lt=24)], ...] = Field(
         min_length=1, max_length=1_440, description="When each amount is asked for. 7.5 is half past seven."
     )
-    count: tuple[Environments, ...] = Field(description="The amount from each of those hours until the next.")
+    count: tuple[Environments, ...] = Field(
+        description="The provisioned concurrency from each `at_hour` until the next."
+    )
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
@@ -76,8 +78,11 @@ class Tracking(AutoScaling):
         le=limits.TRACKING_TARGETS[1],
         description="The share of the environments that should be busy.",
     )
-    min: Environments = Field(default=1, description="The least, and the amount at time 0. It tracks from 1 up.")
-    max: Environments = Field(description="The most.")
+    min: Environments = Field(
+        default=1,
+        description="The least provisioned concurrency, which is also the amount at time 0. Tracking needs at least 1.",
+    )
+    max: Environments = Field(description="The most provisioned concurrency.")
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -116,5 +121,5 @@ class KeepWarm(Model):
     """
 
     every_s: float = Field(default=240.0, ge=1, le=86_400, description="Time between rounds. The first is at time 0.")
-    count: int = Field(default=1, ge=1, le=10_000, description="Pings sent at once, so environments kept warm.")
+    count: int = Field(default=1, ge=1, le=10_000, description="Pings sent at once. Each keeps one environment warm.")
     duration_s: Seconds = Field(default=0.05, description="How long a ping holds its environment, after any init.")

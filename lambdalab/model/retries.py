@@ -30,10 +30,19 @@ class RetryQuota(Model):
     10
     """
 
-    tokens: int = Field(default=500, ge=0, le=10**9, description="The most, and the number at first.")
-    cost: int = Field(default=5, ge=0, le=10**9, description="Spent on a retry after an error.")
-    throttle_cost: int | None = Field(default=None, ge=0, le=10**9, description="After a throttle. Unset: `cost`.")
-    timeout_cost: int | None = Field(default=None, ge=0, le=10**9, description="After a timeout. Unset: `cost`.")
+    tokens: int = Field(
+        default=500,
+        ge=0,
+        le=10**9,
+        description="The tokens that the client starts with, and the most that it can hold.",
+    )
+    cost: int = Field(default=5, ge=0, le=10**9, description="Tokens spent on a retry after an error.")
+    throttle_cost: int | None = Field(
+        default=None, ge=0, le=10**9, description="Tokens spent on a retry after a throttle. Unset: `cost`."
+    )
+    timeout_cost: int | None = Field(
+        default=None, ge=0, le=10**9, description="Tokens spent on a retry after a timeout. Unset: `cost`."
+    )
 
 
 class Retry(Model):
@@ -63,14 +72,16 @@ class Retry(Model):
         json_schema_extra=_or_inf(exclusiveMinimum=0),
     )
     base_s: Seconds = Field(default=0.1, description="The first ceiling on the wait.")
-    throttle_base_s: Seconds | None = Field(default=None, description="The same after a throttle. Unset: `base_s`.")
+    throttle_base_s: Seconds | None = Field(
+        default=None, description="The first ceiling on the wait after a throttle. Unset: `base_s`."
+    )
     factor: float = Field(default=2.0, ge=1, le=100, description="Growth of the ceiling with each retry.")
     cap_s: Seconds | None = Field(
         default=20.0, description="The highest ceiling. `inf`: none.", json_schema_extra=_or_inf(minimum=0)
     )
     jitter: Literal["none", "full", "equal", "decorrelated"] = Field(default="full", description="How waits vary.")
     throttle_jitter: Literal["none", "full", "equal"] | None = Field(
-        default=None, description="The same after a throttle. Unset: `jitter`."
+        default=None, description="How waits vary after a throttle. Unset: `jitter`."
     )
     quota: RetryQuota | None = Field(
         default=None,

@@ -92,7 +92,9 @@ class Scenario(Model):
         json_schema_extra={"propertyNames": {"pattern": f"^{NAME}$"}},
     )
     dependencies: dict[str, Dependency] = Field(
-        default_factory=FrozenDict, max_length=MAX_FUNCTIONS, description="What their steps share, by name."
+        default_factory=FrozenDict,
+        max_length=MAX_FUNCTIONS,
+        description="The services that the functions' steps share, by name.",
     )
     workflows: dict[str, Workflow] = Field(
         default_factory=FrozenDict, max_length=MAX_FUNCTIONS, description="Step Functions state machines, by name."

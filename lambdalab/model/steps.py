@@ -22,7 +22,7 @@ class Outage(Model):
 
     start_s: Seconds = Field(description="When it starts.")
     end_s: Seconds = Field(description="When it ends.")
-    hangs: bool = Field(default=False, description="Calls get no answer and last until a timeout; else they fail.")
+    hangs: bool = Field(default=False, description="If true, calls hang until they time out. If false, they fail.")
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -41,7 +41,8 @@ class Endpoint(Model):
         default=None, ge=1e-6, description="Tries a second that the dependency takes, from all environments together."
     )
     over_limit: Literal["throttle", "queue"] = Field(
-        default="throttle", description="Further tries are refused, or wait their turn even if their client has left."
+        default="throttle",
+        description="Whether a try above the rate limit is refused or waits. It waits even if its client has left.",
     )
 
 
@@ -84,7 +85,9 @@ class Step(Endpoint):
         "If neither kind is stated, the step's load on the table is unknown.",
     )
     count: Varying = Field(default=1.0, description="Calls for each request. 0.1 means one time in ten.")
-    parallel: int = Field(default=1, ge=1, le=10_000, description="How many of them go at once, as in a thread pool.")
+    parallel: int = Field(
+        default=1, ge=1, le=10_000, description="How many of the step's calls run at once, as in a thread pool."
+    )
 
     def __init__(self, /, *unnamed: Any, **fields: Any) -> None:
         if isinstance(fields.get("sends"), str):

@@ -331,7 +331,9 @@ class Mix(Traffic):
     """
 
     kind: Literal["mix"] = "mix"
-    of: tuple[AnyTraffic, ...] = Field(min_length=1, max_length=200, description="The parts.")
+    of: tuple[AnyTraffic, ...] = Field(
+        min_length=1, max_length=200, description="The kinds of traffic to add together."
+    )
 
     def arrivals(self, rng: np.random.Generator, horizon_s: float) -> Chunks:
         streams = zip(self.of, rng.spawn(len(self.of)), strict=True)

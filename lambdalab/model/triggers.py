@@ -60,7 +60,7 @@ class Sync(Trigger):
     gateway_timeout_s: float | None = Field(
         default=None, ge=0.05, le=limits.MAX_TIMEOUT_S, description="The gateway's own timeout. Unset: 29 s or 30 s."
     )
-    api: str | None = Field(default=None, description="The one of the scenario's `apis` whose throttle it has.")
+    api: str | None = Field(default=None, description="The entry of the scenario's `apis` whose throttle applies.")
     throttle: Throttle | None = Field(
         default=None, description="This route's own throttle, which takes the place of its API's."
     )
@@ -99,7 +99,9 @@ class _KeepsFailures(Filtered):
     on_failure: Literal["drop", "dead-letter-queue", "destination"] = Field(
         default="drop", description="Where a request goes when Lambda gives up on it."
     )
-    delivery_failure_rate: Share = Field(default=0.0, description="The chance that it cannot be delivered there.")
+    delivery_failure_rate: Share = Field(
+        default=0.0, description="The chance that a request cannot be delivered to `on_failure`."
+    )
 
     @model_validator(mode="after")
     def _delivered_somewhere(self) -> Self:
@@ -171,7 +173,10 @@ class SQS(Batched):
         description="How long a received message stays hidden.",
     )
     max_receive_count: int | None = Field(
-        default=None, ge=1, le=1_000, description="Receives before the dead-letter queue. Unset: there is none."
+        default=None,
+        ge=1,
+        le=1_000,
+        description="Receives after which a message goes to the dead-letter queue. Unset: there is no such queue.",
     )
     maximum_concurrency: int | None = Field(
         default=None,
@@ -190,7 +195,7 @@ class SQS(Batched):
         default=limits.SQS_RETENTION_S,
         ge=limits.SQS_MIN_RETENTION_S,
         le=limits.SQS_MAX_RETENTION_S,
-        description="Older messages are lost.",
+        description="SQS deletes a message that is older than this.",
     )
     dead_letter_retention_s: float = Field(
         default=limits.SQS_RETENTION_S,
@@ -234,7 +239,7 @@ class Stream(Batched, _KeepsFailures):
     table: str | None = Field(
         default=None, description="The DynamoDB table whose stream this is. Each write to it adds a record."
     )
-    shards: int = Field(default=1, ge=1, le=MAX_LANES, description="Shards, which share the keys.")
+    shards: int = Field(default=1, ge=1, le=MAX_LANES, description="The number of shards in the stream.")
     keys: Keys = Field(
         default=None,
         description="Partition keys: a number of equally busy ones, or a weight for each. Each is hashed to one shard, "
@@ -253,7 +258,7 @@ class Stream(Batched, _KeepsFailures):
         default=None,
         ge=limits.STREAM_MIN_RECORD_AGE_S,
         le=limits.STREAM_MAX_RECORD_AGE_S,
-        description="Older records are given up.",
+        description="Lambda gives up on a record that is older than this.",
     )
     bisect: bool = Field(default=False, description="A failed batch is halved. That uses no retry.")
     retention_s: float = Field(

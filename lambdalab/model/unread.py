@@ -19,10 +19,12 @@ class UnreadLimit(Model):
 
     name: str = Field(description="`RESOURCE.PROPERTY`, or a resource. `needs` and `ignore_limits` use this name.")
     what: str = Field(description="What it can do to a request.")
-    functions: tuple[str, ...] = Field(default=(), description="Those on whose path it lies. Unset: all of them.")
+    functions: tuple[str, ...] = Field(default=(), description="The functions that it can affect. Unset: all of them.")
     supply: str = Field(default="", description="What to write in the scenario file to settle it.")
     safe_per_s: float = Field(
-        default=0.0, ge=0, description="It cannot bind while those functions together get no more requests a second."
+        default=0.0,
+        ge=0,
+        description="The limit is not reached while its functions together get at most this many requests a second.",
     )
     file: str | None = Field(default=None, description="The file that declares it.")
     line: int | None = Field(default=None, description="Its line in that file.")

@@ -21,16 +21,16 @@ if TYPE_CHECKING:
 FLOW_COLUMNS = {
     "requests": "Requests from outside. Always `completed + lost + unfinished`.",
     "completed": "The request succeeded, and so did every message that it caused.",
-    "lost": "The request, or one of those messages, was given up and not redriven.",
+    "lost": "The request, or a message that it caused, was given up and not redriven.",
     "unfinished": "Some part was still waiting at the drain limit.",
     "latency_p50_s": "The median time of a completed flow, to the end of its last part.",
-    "latency_p99_s": "Its 99th percentile.",
+    "latency_p99_s": "The 99th percentile of a completed flow's time.",
     "cost_usd": "The flows' share of the bill of every function that they reach.",
 }
 DEPENDENCY_COLUMNS = {
     "calls": "Tries that came to it, refused ones too.",
     "refused": "Tries that got no connection, or were over its rate limit.",
-    "peak_connections": "The most that were open at once.",
+    "peak_connections": "The most connections that were open at once.",
     "utilisation": "The share of its workers' time that was used, over `horizon_s`. With no `workers`, of a proxy's.",
     "wait_p99_s": "The 99th percentile of the wait for a connection and a worker, among the tries that were served.",
 }

@@ -19,7 +19,7 @@ WORKFLOW_COLUMNS = {
     "unfinished": "Executions still running at the drain limit.",
     "refused": "The part of `failed` that the quota on starts or on open executions refused.",
     "latency_p50_s": "The median time of an execution that succeeded.",
-    "latency_p99_s": "Its 99th percentile.",
+    "latency_p99_s": "The 99th percentile of the time of an execution that succeeded.",
     "transitions": "Billed state transitions: each state, retry, start and end. Express has none.",
     "delayed_transitions": "Transitions that waited for the account's quota.",
     "retries": "Tries of a state after its first.",

@@ -31,7 +31,7 @@ def test_every_key_is_described_and_times_have_their_unit():
     keys = [pair for table in (SCHEMA, *SCHEMA["definitions"].values()) for pair in table["properties"].items()]
     assert [name for name, key in keys if not key["description"].partition(" Unit:")[0]] == []
     assert SCHEMA["definitions"]["Function"]["properties"]["timeout_s"] == {
-        "description": "The longest invocation. Unit: seconds.",
+        "description": "Lambda stops an invocation after this long. Unit: seconds.",
         "default": 3,
         "type": "number",
         "minimum": 1,

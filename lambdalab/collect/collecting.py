@@ -20,6 +20,7 @@ from lambdalab.collect.period import DAY_S, TimeRange, choose_period, iso_time
 from lambdalab.collect.series import Series
 from lambdalab.collect.template import FunctionChoice, read_application
 from lambdalab.support.errors import InputError
+from lambdalab.support.formats import some_of
 from lambdalab.support.progress import progress
 
 ASK_ABOVE_USD = 0.05
@@ -141,12 +142,12 @@ def _summary(output: Path, functions: dict[str, Any], facts: dict[str, Any]) -> 
     yield f"Collected {count} in {facts['Region']}, from {period} UTC."
     yield f"Next: lambdalab fit {shlex.quote(str(output))} -o app.toml"
     if sampled := [name for name, function in functions.items() if _is_sample(output / _log_file(function))]:
-        yield f"Logs that are a sample of the period: {_some_of(sampled)}."
+        yield f"Logs that are a sample of the period: {some_of(sampled, _NAMED_IN_SUMMARY)}."
     by_cause = defaultdict(list)
     for one in facts["Unread"]:
         by_cause[one["Why"]].append(one["What"][0].lower() + one["What"][1:])
     for cause, subjects in by_cause.items():
-        yield f"Unknown, because {cause}: {_some_of(list(dict.fromkeys(subjects)))}."
+        yield f"Unknown, because {cause}: {some_of(dict.fromkeys(subjects), _NAMED_IN_SUMMARY)}."
     if any(cause.endswith("was denied") for cause in by_cause):
         yield "`lambdalab collect --policy` prints the permissions to ask for."
 
@@ -156,8 +157,3 @@ def _is_sample(log: Path) -> bool:
         return False
     with gzip.open(log) as file:
         return file.readline().startswith(b"SAMPLE ")
-
-
-def _some_of(names: list[str]) -> str:
-    more = len(names) - _NAMED_IN_SUMMARY
-    return ", ".join(names[:_NAMED_IN_SUMMARY]) + (f" and {more:,} more" if more > 0 else "")

@@ -85,9 +85,8 @@ def numbers(name: str, cells: pd.Series, what: str) -> np.ndarray:
 
 def seconds(name: str, cells: pd.Series) -> np.ndarray:
     """Dates and epoch numbers count from the first. Other numbers are seconds, unless the heading has a unit."""
-    if has_dates(cells) or (values := numbers(name, cells, "a time of 0 or more")).min() >= EPOCH_FROM * max(
-        1, 1 / (unit_s(name) or 1)
-    ):
+    least_epoch = EPOCH_FROM * max(1, 1 / (unit_s(name) or 1))
+    if has_dates(cells) or (values := numbers(name, cells, "a time of 0 or more")).min() >= least_epoch:
         values = read_times(pa.array(cells, pa.string()))
         values, size_s = np.round(values - np.min(values, initial=np.inf, where=~np.isnan(values)), 6), 1.0
     else:

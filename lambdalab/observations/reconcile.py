@@ -26,7 +26,7 @@ from lambdalab.observations.matching import UNCOUNTED_SHARE, Periods, logged_in,
 from lambdalab.observations.observed import WHOLE_SHARE, Observed
 from lambdalab.observations.period import between
 from lambdalab.support.errors import InputError
-from lambdalab.support.formats import counted, seconds
+from lambdalab.support.formats import counted, seconds, some_of
 from lambdalab.templates.deployed_names import feeds_of, match_names
 from lambdalab.templates.description import Template
 
@@ -237,8 +237,7 @@ def notes_about(remarks: Mapping[str, list[str]]) -> list[str]:
             about.setdefault(remark, []).append(name)
 
     def whose(names: list[str]) -> str:
-        more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-        return "" if len(names) == len(remarks) else f" ({', '.join(names[:MOST_NAMED])}{more})"
+        return "" if len(names) == len(remarks) else f" ({some_of(names, MOST_NAMED)})"
 
     return [f"{remark}{whose(names)}." for remark, names in about.items()]
 

@@ -27,6 +27,8 @@ def properties_for(template: Template, path: str, plan: Mapping[str, Any]) -> Wr
     key, value, setting = key_of(path), plan[path], template.setting(path)
     if path.startswith("dependencies.") and key.removeprefix("table.") in _UNITS and (not setting or value is None):
         return _billing_mode(template, path.removesuffix(key.removeprefix("table.")), plan)
+    if path.startswith("account."):
+        raise NotPlaced("it is a quota of the account, so ask for it in Service Quotas")
     if not setting:
         raise NotPlaced("no template that was read holds this setting")
     if why := _BY_HAND.get(key) or _BY_HAND.get(setting.name):

@@ -18,8 +18,9 @@ from lambdalab.observations.reconcile import observe
 from lambdalab.observations.settings import PerFunction
 from lambdalab.report.contents import Contents
 from lambdalab.report.text import summary
-from lambdalab.scenario_file.load_save import input_files, read_scenario_file
+from lambdalab.scenario_file.load_save import input_files, is_scenario_file, read_scenario_file
 from lambdalab.support.errors import InputError
+from lambdalab.support.formats import some_of
 
 if TYPE_CHECKING:
     from lambdalab.advice.diagnosis import Diagnosis
@@ -73,9 +74,8 @@ class Report(Contents):
         """One page that needs no other file, runs no script and makes no request."""
         from lambdalab.report.page import page
 
-        names = ", ".join(dict.fromkeys(Path(one).name for one in self._inputs[:MOST_NAMED]))
-        more = f" and {len(self._inputs) - MOST_NAMED:,} more" if len(self._inputs) > MOST_NAMED else ""
-        return page(self, self._data, self._free_tier_usd, f"From {names}{more}." if names else "")
+        names = some_of(dict.fromkeys(Path(one).name for one in self._inputs), MOST_NAMED)
+        return page(self, self._data, self._free_tier_usd, f"From {names}." if names else "")
 
     def save(self, path: str | PathLike[str], *, force: bool = False) -> None:
         """Write the page. It never replaces an input, and needs `force` to replace anything but an earlier page."""
@@ -201,4 +201,4 @@ def _fit_command(
 
 
 def _is_toml(source: Any) -> bool:
-    return isinstance(source, str | PathLike) and fspath(source).lower().endswith(".toml")
+    return isinstance(source, str | PathLike) and is_scenario_file(source)

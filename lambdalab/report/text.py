@@ -9,7 +9,7 @@ from lambdalab.advice import wording
 from lambdalab.advice.findings import Finding
 from lambdalab.report.contents import NO_TIMESTAMPS, Contents
 from lambdalab.support.display import TextTable, wrapped
-from lambdalab.support.formats import counted, dollars, milliseconds, number, percent, printable, seconds
+from lambdalab.support.formats import counted, dollars, milliseconds, number, percent, printable, seconds, some_of
 
 MOST_FUNCTIONS = 10
 MOST_IDS = 3
@@ -156,8 +156,7 @@ def _finding(report: Contents, finding: Finding, rest: list[Finding]) -> list[st
     lines += wrapped(finding.evidence)
     lines += [f"    {printable(line)}" for line in finding.figures.get("timeline", ())]
     if runs := finding.figures.get("runs_by_request_id"):
-        more = f" and {len(runs) - MOST_IDS:,} more" if len(runs) > MOST_IDS else ""
-        lines += wrapped(f"Request ids: {', '.join(islice(runs, MOST_IDS))}{more}")
+        lines += wrapped(f"Request ids: {some_of(runs, MOST_IDS)}")
     for symptom in wording.symptoms(finding, report.findings):
         lines += wrapped(f"Symptom: {symptom}")
     lines += wrapped(f"Fix: {finding.fix}")

@@ -15,6 +15,7 @@ from lambdalab.model.base import Model
 from lambdalab.model.scenario import Scenario
 from lambdalab.scenario_file.toml_text import assignment, heading
 from lambdalab.support.errors import InputError, SetupWarning
+from lambdalab.support.formats import some_of
 from lambdalab.templates.description import Template
 
 FORMAT = 1
@@ -75,8 +76,7 @@ def load_scenario(path: str | os.PathLike[str]) -> Scenario:
     scenario = file.scenario(template)
     if template and (lacking := [name for name, function in template.functions.items() if function.lacking]):
         keys = dict.fromkeys(key for name in lacking for key in template.functions[name].lacking)
-        more = f" and {len(lacking) - 5:,} more" if len(lacking) > 5 else ""
-        message = f"{', '.join(lacking[:5])}{more}: neither {path} nor its template gives {', '.join(keys)}"
+        message = f"{some_of(lacking, 5)}: neither {path} nor its template gives {', '.join(keys)}"
         warnings.warn(f"{message}; add them. Until then they are guesses, and unknown traffic is none", SetupWarning, 2)
     return scenario
 

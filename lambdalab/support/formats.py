@@ -1,8 +1,9 @@
 """Numbers and text as a reader wants them. None and NaN are "unknown"."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import wraps
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -81,6 +82,12 @@ def counted(count: float, noun: str) -> str:
 def part(count: float, total: float, noun: str) -> str:
     """A count out of a total, as in "3 of 200 invocations (1.5%)"."""
     return f"{count:,.0f} of {counted(total, noun)} ({percent(count / total)})"
+
+
+def some_of(names: Collection[str], most: int) -> str:
+    """The first few, as in "a, b and 3 more"."""
+    shown = ", ".join(islice(names, most))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def printable(text: str) -> str:

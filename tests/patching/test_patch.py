@@ -207,7 +207,7 @@ def test_terraform_gets_only_the_lines_of_the_plan(written, plan, lines):
         ("t.yaml", "Api.reserved", None, "Globals"),
         ("t.yaml", "Worker.trigger.visibility_timeout_s", 90, "YAML anchor"),
         ("t.yaml", "Worker.trigger.max_receive_count", 5, "dead-letter queue"),
-        ("t.yaml", "account.concurrency", 2000, "no template"),
+        ("t.yaml", "account.concurrency", 2000, "Service Quotas"),
         ("t.yaml", "dependencies.db.connections", 90, "no template"),
         ("t.yaml", "Flow.states.Each.ProcessorConfig", {"Mode": "DISTRIBUTED"}, "permission"),
         (".aws-sam/t.yaml", "Worker.memory_mb", 256, "written by a build"),

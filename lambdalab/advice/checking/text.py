@@ -11,7 +11,7 @@ from lambdalab.advice.checking.examining import Version
 from lambdalab.advice.checking.grouping import alike, functions_of
 from lambdalab.support.display import TextTable, wrapped
 from lambdalab.support.finding import Finding
-from lambdalab.support.formats import counted, dollars, number, printable, seconds
+from lambdalab.support.formats import counted, dollars, number, printable, seconds, some_of
 from lambdalab.templates.values import Unknown
 
 Part = list[str] | TextTable  # a heading and its lines, or a table
@@ -90,7 +90,7 @@ def terminal(parts: list[Part]) -> str:
 
 def _verdict(version: Version, base: Version | None, new: list[Finding], accepted: list[Finding]) -> str:
     paths = version.template.paths if version.template else []
-    where = f"{paths[0]}{f' and {len(paths) - 1:,} more' if paths[1:] else ''}: " if paths else ""
+    where = f"{some_of(list(map(str, paths)), 1)}: " if paths else ""
     if not version.functions:
         return f"{where}no Lambda function was found, so nothing was checked."
     levels = Counter(group[0].level for group in alike(new))

@@ -107,7 +107,7 @@ def _shifts(before: Calls, after: Calls) -> Iterator[Shift]:
     inits = [calls.init_ms[~np.isnan(calls.init_ms)] for calls in sides]
     for key, label, share, (old, new) in (
         ("duration_p50_ms", "the median duration", 0.5, durations),
-        ("duration_p99_ms", "its p99", 0.99, durations),
+        ("duration_p99_ms", "the p99 duration", 0.99, durations),
         ("init_p50_ms", "the median init", 0.5, inits),
     ):
         low, high = sorted((quantile(old, share), quantile(new, share)))
@@ -117,7 +117,6 @@ def _shifts(before: Calls, after: Calls) -> Iterator[Shift]:
         between = math.sqrt(low * high) if large else math.inf
         apart = large and len(slow) >= 3 and slow.min() > LEAST_SHARE_RATIO * fast.max()
         if apart or (large and _differ(slow > between, fast > between)):
-            label = label if key != "duration_p99_ms" else "the p99 duration"
             yield Shift(key, label, milliseconds, quantile(old, share), quantile(new, share), "warning")
     failed = [calls.failed[calls.outcome >= 0] for calls in sides]
     if _shares_differ(*failed):

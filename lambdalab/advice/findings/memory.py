@@ -113,7 +113,7 @@ def _cpu_share(data: FunctionData) -> float | None:
     return function.cpu_share if function and "cpu_share" not in function.unknown else None
 
 
-def _fastsize_to_hold_mb(data: FunctionData, calls: Calls, size_mb: float, timeout_s: float) -> float:
+def _fast_enough_mb(data: FunctionData, calls: Calls, size_mb: float, timeout_s: float) -> float:
     """The least memory at which the longest success stays clear of the timeout, even if it only computes."""
     stated = _cpu_share(data)
     computing = 1 if stated is None else stated
@@ -134,7 +134,7 @@ def _oversized(data: FunctionData, calls: Calls, size_mb: float, peak_mb: float)
         return
     smaller_mb = enough_mb
     if data.timeout_s:
-        smaller_mb = max(enough_mb, _size_from(_fastsize_to_hold_mb(data, calls, size_mb, data.timeout_s)))
+        smaller_mb = max(enough_mb, _size_from(_fast_enough_mb(data, calls, size_mb, data.timeout_s)))
         if not smaller_mb < size_mb or _needs_its_speed(data):
             return
     evidence, saving_usd = f"No invocation of {len(calls):,} used more than {number(peak_mb)} MB.", None

@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from lambdalab.advice.sizing.recommendation import Recommendation
 from lambdalab.model.scenario import Scenario
 from lambdalab.support.display import TextTable, as_html, as_text
-from lambdalab.support.formats import counted, dollars, number, percent, seconds
+from lambdalab.support.formats import counted, dollars, number, percent, seconds, some_of
 
 SAVING_COLUMNS = ["name", "changes", "saving_usd", "today_p99_s", "latency_p99_s", "caution"]
 MOST_TRIALS = 5  # that are shown one by one
@@ -155,7 +155,7 @@ class StackRecommendation:
             yield from _trial_parts(self.memory_trials)
         if self.further:
             yield "Only you can judge these, so they are not in the plan:"
-            rows = ([one.description, dollars(one.saving_usd), _listed(_dearest(one), 3)] for one in self.further)
+            rows = ([one.description, dollars(one.saving_usd), some_of(_dearest(one), 3)] for one in self.further)
             yield TextTable([["Change", "Saves a month", "Mostly in"], *rows], left=(0, 2))
         yield from self.notes
 
@@ -208,8 +208,4 @@ def _by_text(texts: Iterable[tuple[Any, str]]) -> list[str]:
     names: dict[str, list[str]] = {}
     for name, text in texts:
         names.setdefault(text, []).append(name)
-    return [f"{_listed(own, MOST_NAMES)}: {text}" for text, own in names.items() if text]
-
-
-def _listed(names: list[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return [f"{some_of(own, MOST_NAMES)}: {text}" for text, own in names.items() if text]

@@ -8,6 +8,7 @@ from lambdalab.advice.findings.template_words import located
 from lambdalab.aws import limits
 from lambdalab.model.account import least_concurrency
 from lambdalab.support.finding import Finding
+from lambdalab.support.formats import some_of
 from lambdalab.templates.description import DeclaredFunction, DeclaredTrigger, Template
 
 MOST_NAMES = 5
@@ -89,7 +90,6 @@ def _note(
     triggers: dict[DeclaredFunction, DeclaredTrigger], key: str, kind: str, title: str, evidence: str, advice: str
 ) -> Iterator[Finding]:
     if names := [function.name for function in triggers]:
-        more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
-        evidence = f"{evidence} That is so for {', '.join(names[:MOST_NAMES])}{more}."
+        evidence = f"{evidence} That is so for {some_of(names, MOST_NAMES)}."
         finding = fault(names[0], key, kind, "note", title, evidence, advice, QUEUES, functions=names)
         yield located(finding, *next(iter(triggers.items())))

@@ -8,12 +8,12 @@ from lambdalab.advice.causes import in_the_way
 from lambdalab.advice.experiment import Changes
 from lambdalab.advice.judge import Judge
 from lambdalab.advice.parameters import Parameter, lifted, parameters_of
-from lambdalab.advice.remedies import with_room
+from lambdalab.advice.remedies import RUNG, with_room
 from lambdalab.advice.sample import Metric, Sample
 from lambdalab.advice.search import first_holding
 from lambdalab.support.errors import InputError
 
-SPARE_RUNGS = 2  # beyond the least value that will do: about a fifth more
+SPARE = 1.2  # times the least value that will do
 HELPED_SHARE = 0.7  # a remedy helps if no more than this share of the harm is left
 LEFT_SHARE = 0.02  # and it cures if no more than this is left of what can be cured
 
@@ -46,7 +46,7 @@ class Plan:
         return Fix(subject, {path: changes[path] for fix in own for path in fix.changes}, cautions)
 
 
-def clear(judge: Judge, plan: Plan, among: Sequence[Parameter], spare: int = SPARE_RUNGS) -> Plan | None:
+def clear(judge: Judge, plan: Plan, among: Sequence[Parameter], spare: float = SPARE) -> Plan | None:
     """A plan, with what it takes to meet the objective on seeds that the search did not use. None if nothing does.
 
     Only the parameters `among` these may change.
@@ -65,7 +65,7 @@ def clear(judge: Judge, plan: Plan, among: Sequence[Parameter], spare: int = SPA
 
 
 def _remedied(
-    judge: Judge, plan: Plan, among: Sequence[Parameter], spare: int, *confirming: Judge, by_part: bool = False
+    judge: Judge, plan: Plan, among: Sequence[Parameter], spare: float, *confirming: Judge, by_part: bool = False
 ) -> Plan | None:
     """Lifts all that is in the way, and then puts each parameter back with the mildest remedy that will do.
 
@@ -97,8 +97,8 @@ def _remedied(
     return plan
 
 
-def _first_remedy(parameter: Parameter, roomy: Sample, cures: Callable[[Changes], bool], spare: int) -> Fix | None:
-    """The first remedy that cures, a few rungs beyond its mildest option that does."""
+def _first_remedy(parameter: Parameter, roomy: Sample, cures: Callable[[Changes], bool], spare: float) -> Fix | None:
+    """The first remedy that cures, at `spare` times its mildest option that does."""
     for remedy in parameter.remedies(roomy):
         options = remedy.options
         if remedy.overshoots:
@@ -106,8 +106,7 @@ def _first_remedy(parameter: Parameter, roomy: Sample, cures: Callable[[Changes]
         else:
             mildest = first_holding(options, cures)
         if mildest is not None:
-            with_margin = options[mildest : mildest + 1 + (spare if remedy.is_ladder else 0)]
-            return Fix(parameter.path, next(filter(cures, with_margin[::-1])), remedy.caution)
+            return Fix(parameter.path, next(filter(cures, remedy.up_from(mildest, spare)[::-1])), remedy.caution)
     return None
 
 
@@ -165,4 +164,4 @@ def _lessening(judge: Judge, plan: Plan, parameter: Parameter, metric: Metric) -
         return None
     if not is_clearly_less(roomy := sample(parameter.unlimited), before, metric):
         return None
-    return _first_remedy(parameter, roomy, cures, spare=1)
+    return _first_remedy(parameter, roomy, cures, spare=RUNG)

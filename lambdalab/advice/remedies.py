@@ -19,6 +19,7 @@ from lambdalab.model.workflow_language import TABLE_THROTTLES, THROTTLE, matches
 from lambdalab.support.formats import rounded
 
 RUNG = 1.1  # from one value of a ladder to the next
+FEW_CHOICES = 3
 MOST_GROWTH = 1_000  # times today's value
 VISIBILITY_TIMEOUTS = 6  # AWS advises a visibility timeout of so many function timeouts, plus the batch window
 POLLER_OVERSHOOT = 1.2  # at a deployment, pollers pass their maximum concurrency by about this much
@@ -37,10 +38,16 @@ class Remedy(NamedTuple):
     caution: str = ""
     overshoots: bool = False
 
-    @property
-    def is_ladder(self) -> bool:
-        """Whether its options are close steps of one value, and not a few separate choices."""
-        return len(self.options) > 3
+    def up_from(self, index: int, spare: float) -> Sequence[Changes]:
+        """The options from one on, until their value is about `spare` times greater or smaller.
+
+        A few separate choices have no steps between them, so nothing is spare there.
+        """
+        values = [next(iter(option.values())) for option in self.options[index:]]
+        if len(self.options) <= FEW_CHOICES or not all(isinstance(value, int | float) for value in values):
+            return self.options[index : index + 1]
+        ratios = (max(value / values[0], values[0] / value) for value in values)
+        return self.options[index : index + 1 + sum(ratio < 0.97 * spare for ratio in ratios)]
 
 
 def ladder(above: float, most: float, rung: float = RUNG) -> list[int]:

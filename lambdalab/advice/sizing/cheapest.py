@@ -12,7 +12,7 @@ from lambdalab.advice.judge import Judge
 from lambdalab.advice.objective import p99_limit
 from lambdalab.advice.parameters import lifted
 from lambdalab.advice.plan import Fix, Plan, clear
-from lambdalab.advice.remedies import states_cost_of_a_record, with_batch_size, with_room
+from lambdalab.advice.remedies import RUNG, states_cost_of_a_record, with_batch_size, with_room
 from lambdalab.advice.search import cheapest, first_holding
 from lambdalab.advice.sizing.question import Question, Size
 from lambdalab.model.distributions import Uniform, mean_of
@@ -160,7 +160,7 @@ class _SizeSearch:
         if size is None:
             return None
         sized = self.settings(size, limits if keep else self._least_reservation(size))
-        plan = clear(self.judge, Plan((Fix("size", sized),)), self.question.parameters, spare=1)
+        plan = clear(self.judge, Plan((Fix("size", sized),)), self.question.parameters, spare=RUNG)
         if plan is None:
             return None
         month_usd = self.question.month_usd(self.question.experiment.run(plan.changes))

@@ -106,7 +106,9 @@ class Question:
     @cached_property
     def why_not_slower(self) -> tuple[str, str] | None:
         """What makes any slower setting unsafe, as a `binding` and a sentence. None if nothing does."""
-        if unknown := next(filter(self.is_unknown, ("timeout_s", "per_record_s")), None):
+        # With a target, a record's unknown time is tried at its worst, and asked for if it matters.
+        keys = ("timeout_s", "per_record_s") if self.holds_p99 else ("timeout_s",)
+        if unknown := next(filter(self.is_unknown, keys), None):
             return "unknown", f"Less memory would be slower, which is not safe while {unknown} is unknown."
         has_cap = self.function.reserved is not None or any(
             isinstance(one.trigger, Stream) or getattr(one.trigger, key, None)

@@ -1,5 +1,6 @@
 """Why a scenario does not cope: the fewest parameters that must be lifted for it to do so."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from lambdalab.advice.search import fewest
 from lambdalab.support.errors import InputError
 
 FURTHER_LOAD = 1.25  # lifting a symptom's limit buys a little more load, and lifting its cause's buys a lot
+MOST_COMPARED = 6  # by that test, which takes a run of the whole for each
 
 
 class Cause(NamedTuple):
@@ -61,10 +63,10 @@ def _in_the_way(judge: Judge, changes: Changes, load: float, among: Sequence[Par
     def harm_without(parameter: Parameter) -> float:
         try:
             violations = replace(judge, least_runs=1).violations(
-                {**changes, **lifted([*sure, parameter])}, FURTHER_LOAD * load
+                {**changes, **parameter.unlimited}, FURTHER_LOAD * load
             )
         except InputError:
-            return float("inf")
+            return math.inf
         return sum(one.share for one in violations)
 
     sample = judge.experiment.run(changes, load, judge.least_runs)
@@ -84,12 +86,13 @@ def _in_the_way(judge: Judge, changes: Changes, load: float, among: Sequence[Par
         own_flows, others = judge.through(parameter.users), [one for one in suspects if one is not parameter]
         return not copes_without(others, own_flows) and copes_without(suspects, own_flows)
 
-    sure = [one for one in suspects if (one in pressed or one.role == "capacity") and is_cause_whatever_else_is(one)]
-    if sure and copes_without(sure):
-        return [one for one in among if one in sure]
-    least_likely_first = [one for one in pressed[::-1] if one not in sure]
-    if len(least_likely_first) > 1:
-        least_likely_first.sort(key=harm_without, reverse=True)
-    groups = [[one for one in group[::-1] if one not in sure] for group in last_resorts]
-    others = fewest([*groups, least_likely_first], lambda kept: copes_without([*sure, *kept]))
-    return [one for one in among if one in (*sure, *others)]
+    needed = [one for one in suspects if (one in pressed or one.role == "capacity") and is_cause_whatever_else_is(one)]
+    if not needed:
+        most_met = sorted(pressed, key=lambda one: -one.pressure(sample))[:MOST_COMPARED]
+        harm = {one: harm_without(one) if one in most_met and len(pressed) > 1 else math.inf for one in pressed}
+        least_likely_first = sorted(pressed[::-1], key=harm.__getitem__, reverse=True)
+        needed = fewest([*(group[::-1] for group in last_resorts), least_likely_first], copes_without)
+    elif not copes_without(needed):
+        others = [one for one in among if one not in needed]
+        needed += in_the_way(judge, {**changes, **lifted(needed)}, load, others)
+    return [one for one in among if one in needed]

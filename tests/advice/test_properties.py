@@ -97,5 +97,4 @@ def test_a_rate_limit_gets_one_plan_on_a_step_and_on_a_dependency(seed):
     on_dependency = ll.diagnose(queue(rate_per_s, 20, {"db": ll.Dependency(**limited)}, steps=[ll.Step(uses="db")])).set
     assert on_step
     renamed = {path.replace("worker.steps.0", "dependencies.db"): value for path, value in on_step.items()}
-    # The engine does not refuse the very same calls in the two, so a search may end on the next value that it tries.
-    assert renamed == pytest.approx(on_dependency, rel=0.2)
+    assert renamed == on_dependency

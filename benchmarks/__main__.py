@@ -13,6 +13,7 @@ PARTS = {
     "applications": simulating.applications,
     "commands": commands.simulating,
     "advice": commands.advising,
+    "stacks": commands.answering_for_stacks,
     "check": checking.measure,
     "sweeps": sweeps.measure,
     "logs": log_reading.measure,

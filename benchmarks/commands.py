@@ -13,9 +13,12 @@ from typing import NamedTuple
 import lambdalab as ll
 from benchmarks import peers, workloads
 from benchmarks.figures import Figure
+from benchmarks.stacks import stack
 from lambdalab.logs import write_log
 
 LAMBDALAB = str(Path(sys.executable).with_name("lambdalab"))
+FIRST_RELEASE = "cb3f4f6"
+STACK_SEED = 11  # of stacks that nothing was tuned to
 
 # A process inherits its parent's peak memory, so a small one starts the command and reads its use.
 _MEASURE = """
@@ -97,3 +100,30 @@ def advising(scale: float) -> Iterator[Figure]:
         yield Figure(f"`report` {job}", report.wall_s, " s", most=10, detail=detail)
         yield Figure(f"`fit` {job}", _run("fit", log, "--trigger", "sync", "-o", fitted).wall_s, " s", most=10)
         yield Figure("`recommend` on what `fit` wrote", _run("recommend", fitted, *targets).wall_s, " s", most=10)
+
+
+def answering_for_stacks(scale: float) -> Iterator[Figure]:
+    """The answers for one application of 30 functions, beside the first release's and those for 300 functions."""
+    jobs = {
+        "`headroom`": (["headroom"], 5),
+        "`report` with its plan, at 12 times the traffic": (["report", "--traffic", 12], 10),
+        "`recommend` for every function": (["recommend"], 20),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", FIRST_RELEASE, "lambdalab"], capture_output=True, check=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        small, large = (
+            _saved(stack(count, STACK_SEED, is_one_application=True).replace(horizon_s=900), folder)
+            for count in (30, max(int(300 * scale), 30))
+        )
+        for environment in ({}, {"PYTHONPATH": folder}):  # each compiles its engine
+            _run("simulate", small, **environment)
+        for job, ((command, *options), most_s) in jobs.items():
+            wall_s, detail = _run(command, small, *options).wall_s, ""
+            if command != "recommend":  # which took one function at a time
+                first_s = _run(command, small, *options, PYTHONPATH=folder).wall_s
+                detail = f"{first_s / wall_s:.1f} times as fast as version 0.1.0, which takes {first_s:.0f} s"
+            yield Figure(f"{job}, 30 functions", wall_s, " s", most=most_s, detail=detail)
+            large_s = _run(command, large, *options).wall_s
+            detail = f"{large_s:.0f} s"
+            yield Figure(f"The same for {300 * scale:g} functions", large_s / wall_s, "×", most=12, detail=detail)

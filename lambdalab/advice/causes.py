@@ -90,7 +90,7 @@ def _in_the_way(judge: Judge, changes: Changes, load: float, among: Sequence[Par
     if not needed:
         most_met = sorted(pressed, key=lambda one: -one.pressure(sample))[:MOST_COMPARED]
         harm = {one: harm_without(one) if one in most_met and len(pressed) > 1 else math.inf for one in pressed}
-        least_likely_first = sorted(pressed[::-1], key=harm.__getitem__, reverse=True)
+        least_likely_first = sorted(pressed, key=harm.__getitem__)[::-1]
         needed = fewest([*(group[::-1] for group in last_resorts), least_likely_first], copes_without)
     elif not copes_without(needed):
         others = [one for one in among if one not in needed]

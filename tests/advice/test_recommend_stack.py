@@ -163,6 +163,16 @@ def test_more_traffic_is_held_to_todays_p99():
     assert p99s_s(advice.scenario)["worker"] <= 1.05 * p99s_s(scenario)["worker"]
 
 
+def test_an_application_that_cannot_be_run_does_not_spare_the_others_their_joint_trial():
+    """Each of the two has 100 calls in flight on average, and the account has room for 150."""
+    task = {"Type": "Task", "Resource": "step", "End": True}
+    unstarted = ll.Workflow(definition={"StartAt": "Only", "States": {"Only": task}})
+    functions = {"a": known(50, duration_s=2), "b": known(50, duration_s=2), "step": known()}
+    advice = ll.recommend(ll.Scenario(functions=functions, workflows={"W": unstarted}, account={"concurrency": 150}))
+    assert advice.functions["step"].needs
+    assert advice.set["account.concurrency"] > 200
+
+
 def test_each_application_keeps_its_own_changes_and_limits():
     scenario = ll.Scenario(
         functions={"a": function(1, steps=[ll.Step(uses="db")]), "b": function(1, trigger=ll.SQS(max_receive_count=2))},

@@ -8,12 +8,13 @@ import pandas as pd
 from lambdalab.advice.assessment import judge_of
 from lambdalab.advice.experiment import Changes
 from lambdalab.advice.objective import Objective
-from lambdalab.advice.parts import applications_of
+from lambdalab.advice.parts import applications_of, scenario_of
 from lambdalab.advice.paths import parse
 from lambdalab.advice.plan import Fix, Plan, clear
 from lambdalab.advice.sizing.application import ApplicationSizing, Asked
 from lambdalab.advice.sizing.by_parts import size_all
 from lambdalab.advice.sizing.further import further_savings, memory_trials
+from lambdalab.advice.sizing.recommendation import Recommendation
 from lambdalab.advice.sizing.stack_recommendation import SAVING_COLUMNS, StackRecommendation
 from lambdalab.advice.workload import is_part_of_day
 from lambdalab.model.scenario import Scenario
@@ -24,9 +25,11 @@ from lambdalab.support.formats import IF_AS_BUSY, number
 def size_stack(scenario: Scenario, asked: Asked) -> StackRecommendation:
     """The scenario is already at the traffic that is asked about."""
     applications = size_all([ApplicationSizing(one, asked, one.functions) for one in applications_of(scenario)], asked)
-    changes, obstacle = _together(scenario, applications, asked)
-    answers = {name: advice for one in applications for name, advice in one.decided.answers.items()}
     priced = [one for one in applications if not one.lacks]
+    changes, obstacle = _together(scenario, priced, asked)
+    answers = {name: advice for one in applications for name, advice in one.decided.answers.items()}
+    if obstacle and not changes:
+        answers = {name: _withdrawn(one, obstacle) if one.met else one for name, one in answers.items()}
     is_whole = len(priced) == len(applications)
     today_usd = sum(one.month_usd({}) for one in priced)
     saving_usd = sum(saving.usd for one in priced for saving in one.decided.savings) if changes else 0
@@ -52,15 +55,11 @@ def size_stack(scenario: Scenario, asked: Asked) -> StackRecommendation:
 def _together(scenario: Scenario, applications: list[ApplicationSizing], asked: Asked) -> tuple[dict[str, Any], str]:
     """Every change, if they hold within the limits that the applications share; and what stands in the way, if any."""
     changes = {path: value for one in applications for path, value in one.changes.items()}
-    sized = [one for one in applications if one.is_met]
-    if len(applications) == 1 or any(one.lacks for one in applications):
+    if len(applications) <= 1:
         return changes, ""
-    parts = ("nodes", "functions", "dependencies")
-    failing = {
-        name for one in applications if one not in sized for part in parts for name in getattr(one.scenario, part)
-    }
-    objective = Objective(baseline={}, exempt=frozenset(failing), unprotected=frozenset(failing))
-    judge = judge_of(scenario, objective, asked.seed, asked.jobs)
+    runnable = scenario_of(scenario, frozenset(name for one in applications for name in one.names))
+    failing = frozenset(name for one in applications if not one.is_met for name in (*one.names, *one.scenario.nodes))
+    judge = judge_of(runnable, Objective(baseline={}, exempt=failing, unprotected=failing), asked.seed, asked.jobs)
     shared = [one for one in judge.parameters if one.path.startswith(("account.", "apis."))]
     if (plan := clear(judge, Plan((Fix("sizes", changes),)), shared)) is None:
         return (
@@ -70,6 +69,12 @@ def _together(scenario: Scenario, applications: list[ApplicationSizing], asked: 
     if raised := [f"`{path}` to {number(value)}" for path, value in plan.changes.items() if changes.get(path) != value]:
         return plan.changes, f"Together they pass a limit that they share. So the plan also sets {', '.join(raised)}."
     return changes, ""
+
+
+def _withdrawn(advice: Recommendation, reason: str) -> Recommendation:
+    """An answer that held for its function alone, but does not beside the others."""
+    question = advice.function, advice.p99_s, advice.throttle_share, advice.traffic, advice.unknown
+    return Recommendation(*question, binding="account", reason=reason, today_usd=advice.today_usd)
 
 
 def _rows(application: ApplicationSizing) -> Iterator[tuple[Any, ...]]:

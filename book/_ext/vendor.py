@@ -6,6 +6,7 @@ from shutil import copy
 from sphinx.application import Sphinx
 
 FILES = {
+    "@tree-sitter-grammars/tree-sitter-hcl": ["tree-sitter-hcl.wasm", "LICENSE"],
     "mathjax": ["es5/tex-svg-full.js", "LICENSE"],
     "minisearch": ["dist/umd/index.js", "LICENSE.txt"],
     "pyodide": [
@@ -13,6 +14,7 @@ FILES = {
         "package.json",  # which names its licence and its source
     ],
     "uplot": ["dist/uPlot.esm.js", "dist/uPlot.min.css", "LICENSE"],
+    "web-tree-sitter": ["web-tree-sitter.js", "web-tree-sitter.wasm", "LICENSE"],
 }
 
 

@@ -92,13 +92,19 @@ def run(
 
 
 def invocations_between(
-    scenario: Scenario, seed: int, name: str, window_s: tuple[float, float], most: int
+    scenario: Scenario,
+    seed: int,
+    name: str,
+    window_s: tuple[float, float],
+    most: int,
+    check: Callable[[], None] = lambda: None,
 ) -> tuple[Columns, float]:
     """One function's invocations that overlap a window, and the window's end, which comes early after about `most`.
 
     This is the same run as any other with that seed. It goes only as far as it must, and keeps no other rows.
+    `check` is called now and then, and may raise to end it.
     """
-    recorder = WindowRecorder(scenario, seed, name, window_s, most)
+    recorder = WindowRecorder(scenario, seed, name, window_s, most, check)
     with suppress(WindowPassed):
         _run_built(recorder.run)
     return recorder.rows(), recorder.end_s

@@ -1,5 +1,7 @@
 """Records the invocations in a window of a run that is too long to record whole."""
 
+from collections.abc import Callable
+
 from lambdalab.aws import limits
 from lambdalab.engine.build import build_run
 from lambdalab.engine.rules.counters import InvocationRow
@@ -16,7 +18,16 @@ class WindowPassed(Exception):
 class WindowRecorder:
     """A run that, at each of its reports, hands over one function's new rows. Those in the window are kept."""
 
-    def __init__(self, scenario: Scenario, seed: int, name: str, window_s: tuple[float, float], most: int) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        seed: int,
+        name: str,
+        window_s: tuple[float, float],
+        most: int,
+        check: Callable[[], None],
+    ) -> None:
+        self.check = check
         self.run = build_run(scenario, seed, scenario.horizon_s, False, self._report)
         self.function = self.run.functions[name]
         self.function.invocation_rows = Slab(InvocationRow, MemoryBudgets().rows)
@@ -35,6 +46,7 @@ class WindowRecorder:
         self.room -= len(self.kept[-1])
 
     def _report(self, now_s: float) -> None:
+        self.check()
         self._sift()
         if self.room < 0 and now_s > self.start_s:
             self.end_s = min(self.end_s, now_s)

@@ -1,29 +1,28 @@
 """What the page can ask, and the answers. Both are JSON, and nothing in a question is ever run as code."""
 
 import json
-import warnings
+import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 from pydantic_core import to_json
 
 from lambdalab import engine
-from lambdalab.lab import charts, controls, link, timeline
-from lambdalab.model.scenario import Scenario
-from lambdalab.scenario_file.load_save import files_in, parse_scenario_file
-from lambdalab.simulation.picture import picture
+from lambdalab.lab import charts, editing, timeline
+from lambdalab.lab.controls import MOST_SHOWN, controls_of
+from lambdalab.lab.source import ScenarioSource, load, opened, shareable
+from lambdalab.simulation.picture import guesses_of, picture
 from lambdalab.simulation.result import Result, json_of
 from lambdalab.simulation.simulate import simulate_checked
+from lambdalab.simulation.stopping import Stop, check_not_stopped, stoppable
 from lambdalab.simulation.summary import COLUMNS
-from lambdalab.support.errors import InputError, SetupWarning
+from lambdalab.support.errors import InputError
 from lambdalab.support.formats import counted, number, percent, seconds
 
 Answer = dict[str, Any]
+Progress = Callable[[float], None]
 
-MAX_CHARACTERS = 1_000_000
-MOST_SHOWN = 40  # functions, or dependencies, with controls and charts
-_NO_FILES = "the lab cannot read your files"
 # A column of the summary, with its label and format, and the column that gives its share.
 _HEADLINES: dict[str, tuple[str, Callable[[Any], str], str | None]] = {
     "requests": ("Requests", number, None),
@@ -44,125 +43,132 @@ steps = [{ uses = "db" }]
 """
 
 
-def answer(question: str, progress: Callable[[float], None]) -> str:
-    """The answer to `{"ask": NAME, ...arguments}`, or `{"error": MESSAGE}` for a mistake of the reader's.
+def answer(question: str, progress: Progress, stop: Stop) -> str:
+    """The answer to `{"ask": NAME, "toml": ..., "files": ..., "seed": ..., ...arguments}`.
 
+    It is `{"error": MESSAGE}` for a mistake of the reader's, and `{"stopped": true}` soon after `stop` is set.
     `progress` is called now and then during a run, with the share of the horizon that has passed.
 
     Examples
     --------
-    >>> answer('{"ask": "check", "toml": "horizon = 60", "seed": "0"}', print)
+    >>> from threading import Event
+    >>> answer('{"ask": "check", "toml": "horizon = 60"}', print, Event())
     '{"error":"horizon: unknown key \\'horizon\\'; did you mean \\'horizon_s\\'?"}'
     """
-    arguments = json.loads(question)
-    asks: dict[str, Callable[..., Answer]] = {"open": _open, "edit": _edit, "check": _check, "timeline": _timeline}
-    asks["run"] = lambda toml, seed: _run(toml, seed, progress)
     try:
-        found = asks[arguments.pop("ask")](**arguments)
+        found = stoppable(lambda: _answer(progress, **json.loads(question)), stop)
     except InputError as error:
         found = {"error": str(error)}
+    except InterruptedError:
+        found = {"stopped": True}
     return to_json(found, inf_nan_mode="null").decode()
+
+
+def _answer(
+    progress: Progress, ask: str, toml: str, files: Sequence[tuple[str, str]] = (), seed: str = "0", **arguments: Any
+) -> Answer:
+    source = ScenarioSource(toml, tuple((name, content) for name, content in files))
+    match ask:
+        case "open":
+            return {"toml": opened(source.files, toml)}
+        case "edit":
+            return _edit(source, **arguments)
+        case "check":
+            return _check(source)
+        case "run":
+            return _run(source, _seed_of(seed), progress)
+        case "timeline":
+            return timeline.timeline_of(load(source).scenario, _seed_of(seed), **arguments)
+    from lambdalab.lab import advice  # which takes a while to load, and which the first run need not wait for
+
+    return {"advise": advice.advise, "headroom": advice.headroom}[ask](source, _seed_of(seed))
 
 
 def warm_up() -> None:
     """Answer once. A browser optimises the engine only between calls, so a first run that was long would be slow."""
-    _run(_WARM_UP, "0", lambda share: None)
-    _check(_edit(_WARM_UP, [(["horizon_s"], 60)])["toml"], "0")
+    _run(ScenarioSource(_WARM_UP), 0, lambda share: None)
 
 
-def _settings(toml: str) -> dict[str, Any]:
-    if len(toml) > MAX_CHARACTERS:
-        raise InputError(f"the lab takes up to {MAX_CHARACTERS:,} characters; run this with `lambdalab simulate`")
-    file = parse_scenario_file(toml.removeprefix("\ufeff"))
-    if file.template_path:
-        raise InputError(f"template: {_NO_FILES}; paste what `save_scenario(load_scenario(path), other_path)` writes")
-    if any(files_in(file.settings.get("workflows"))):
-        raise InputError(f"workflows: one names a file, and {_NO_FILES}; write its definition here, as a table")
-    if any(files_in(file.settings)):
-        raise InputError(f'traffic: is a trace, and {_NO_FILES}; list it here, with kind = "counts" or "times"')
-    return file.settings
+def _seed_of(text: str) -> int:
+    if not re.fullmatch(r"\s*-?[0-9]{1,40}\s*", text):
+        raise InputError(f"seed: must be a whole number, not {text!r:.60}")
+    return int(text)
 
 
-@lru_cache(maxsize=1)
-def _read(toml: str) -> tuple[Scenario, list[str]]:
-    """The scenario, and the warnings about it."""
-    with warnings.catch_warnings(record=True, action="always", category=SetupWarning) as caught:
-        scenario = Scenario(**_settings(toml))
-    return scenario, [*dict.fromkeys(str(one.message) for one in caught if one.category is SetupWarning)]
+def _edit(source: ScenarioSource, edits: Sequence[tuple[editing.KeyPath, Any]]) -> Answer:
+    """One edit that is refused does not lose the others."""
+    refusal = None
+    for _, alike in groupby(edits, key=lambda edit: edit[0]):
+        *_, (path, value) = alike  # a slider sends every value that it passes
+        try:
+            source = source._replace(toml=editing.edited(source, path, value))
+        except InputError as error:
+            refusal = str(error)
+    return {"toml": source.toml, "refusal": refusal}
 
 
-def _open(fragment: str) -> Answer:
-    toml, seed = link.read_fragment(fragment)
-    return {"toml": toml, "seed": seed}
+def _check(source: ScenarioSource) -> Answer:
+    """The scenario's controls and warnings, and its text for a link."""
+    loaded = load(source)
+    warnings = loaded.warnings
+    if max(len(loaded.scenario.functions), len(loaded.scenario.dependencies)) > MOST_SHOWN:
+        warnings = [*warnings, f"Only the first {MOST_SHOWN} functions and dependencies have controls and charts."]
+    return controls_of(loaded) | {"warnings": warnings[-MOST_SHOWN:], "shareable": shareable(source)}
 
 
-def _edit(toml: str, edits: Sequence[tuple[controls.KeyPath, Any]]) -> Answer:
-    _settings(toml)
-    for path, value in edits:
-        toml = controls.edited(toml.removeprefix("\ufeff"), path, value)
-    return {"toml": toml}
-
-
-def _check(toml: str, seed: str) -> Answer:
-    """The scenario's controls, warnings and link."""
-    (scenario, warned), seeded = _read(toml), link.seed_of(seed)
-    try:
-        linked = {"fragment": link.fragment_of(toml, seeded)}
-    except InputError as error:
-        linked = {"no_link": str(error)}
-    names, dependencies = [*scenario.functions][:MOST_SHOWN], [*scenario.dependencies][:MOST_SHOWN]
-    if max(len(scenario.functions), len(scenario.dependencies)) > MOST_SHOWN:
-        warned = [*warned, f"Only the first {MOST_SHOWN} functions and dependencies have controls and charts."]
-    return linked | {
-        "warnings": warned[-MOST_SHOWN:],
-        "functions": [(name, controls.function_controls(scenario, name)) for name in names],
-        "shared": [
-            *(controls.workflow_controls(scenario, one) for one in [*scenario.workflows][:MOST_SHOWN]),
-            *(controls.dependency_controls(scenario, one) for one in dependencies),
-            *(controls.api_controls(scenario, one) for one in [*scenario.apis][:MOST_SHOWN]),
-            controls.run_controls(scenario),
-        ],
-    }
-
-
-def _said(totals: Mapping[str, Mapping[str, Any]], horizon_s: float) -> str:
-    """A run in one line. Functions are not added up: one request may pass through several."""
-    name, worst = max(totals.items(), key=lambda item: item[1]["failed"])
-    traffic, requests = f"{seconds(horizon_s)} of traffic", counted(worst["requests"], "request")
-    if len(totals) == 1:
-        p99 = f", p99 {seconds(worst['latency_p99_s'])}" if worst["succeeded"] else ""
-        return f"Simulated {requests} from {traffic}: {worst['failed']:,} failed{p99}"
-    failed = f"the most failures are {name}'s, {worst['failed']:,} of {requests}"
-    return f"Simulated {len(totals):,} functions under {traffic}: {failed if worst['failed'] else 'nothing failed'}"
-
-
-def _said_of_other_harm(totals: Mapping[str, Mapping[str, Any]]) -> str:
-    """What went wrong with requests that did not fail."""
-    harms = {"unfinished": "never finished", "double_writes": "wrote twice"}
-    counts = {words: sum(one[column] for one in totals.values()) for column, words in harms.items()}
-    return "".join(f". {counted(count, 'request')} {words}" for words, count in counts.items() if count)
-
-
-def _said_of_workflows(totals: Mapping[str, Mapping[str, Any]]) -> str:
-    executions, failed = (sum(one[key] for one in totals.values()) for key in ("executions", "failed"))
-    return f". Of {counted(executions, 'workflow execution')}, {failed:,} failed" if totals else ""
-
-
-def _run(toml: str, seed: str, progress: Callable[[float], None]) -> Answer:
-    scenario = _read(toml)[0]
-    horizon_s = scenario.horizon_s
-    period_s = charts.period_for(horizon_s)
+def _run(source: ScenarioSource, seed: int, progress: Progress) -> Answer:
+    _, template, scenario, _ = load(source)
+    period_s = charts.period_for(scenario.horizon_s)
     engine.check_size(scenario, period_s, False)
-    result = simulate_checked(scenario, link.seed_of(seed), period_s, False, lambda now_s: progress(now_s / horizon_s))
+
+    def report(now_s: float) -> None:
+        check_not_stopped()
+        progress(now_s / scenario.horizon_s)
+
+    result = simulate_checked(scenario, seed, period_s, False, report)
     totals, dependencies = result.totals(), [*scenario.dependencies][:MOST_SHOWN]
+    # A function whose traffic or duration is only a stand-in has no results.
+    guesses = {name: template.functions[name].lacking if template else guesses_of(result, name) for name in totals}
+    known = {name: one for name, one in totals.items() if not guesses[name]}
+    is_application = template or len(scenario.nodes) > 1 or dependencies
     return {
-        "said": _said(totals, horizon_s) + _said_of_other_harm(totals) + _said_of_workflows(result.workflow_totals()),
-        "functions": [(name, _of_function(result, name, totals[name])) for name in [*totals][:MOST_SHOWN]],
-        "charts": [chart for name in dependencies for chart in charts.dependency_charts(result, name)],
-        "picture": picture(result) if len(scenario.nodes) > 1 or dependencies else "",
-        "summary": result._repr_html_(),
+        "said": _said(known, result.workflow_totals(), len(totals) - len(known)),
+        "functions": [
+            (name, _of_function(result, name, known[name]) if name in known else None)
+            for name in [*totals][:MOST_SHOWN]
+        ],
+        "charts": [chart for name in dependencies for chart in charts.dependency_charts(result, name) if known],
+        "marks": charts.marks(scenario),
+        "picture": picture(result) if is_application else "",
+        "summary": result._repr_html_() if known == totals else "",
         "json": json_of(result),
     }
+
+
+def _said(totals: Mapping[str, Mapping[str, Any]], workflows: Mapping[str, Mapping[str, Any]], left_out: int) -> str:
+    """A run in one line, which stays in view. Failures are not added up, as a request may pass several functions."""
+    if not totals:
+        return "Fill in the traffic and the durations that are marked unknown."
+    name, worst = max(totals.items(), key=lambda item: item[1]["failed"])
+    throttles, unfinished, double_writes = (
+        sum(one[column] for one in totals.values()) for column in ("throttles", "unfinished", "double_writes")
+    )
+    is_alone = len(totals) == 1 and not left_out
+    failed = f"{worst['failed']:,} failed{'' if is_alone else f' in {name}'} ({percent(worst['failed_share'])})"
+    failed_executions = sum(one["failed"] for one in workflows.values())
+    harms = {
+        failed: worst["failed"],
+        f"{counted(failed_executions, 'workflow execution')} failed": failed_executions,
+        f"{unfinished:,} never finished": unfinished,
+        f"{double_writes:,} wrote twice": double_writes,
+        counted(throttles, "throttle"): throttles,
+    }
+    figures = [words for words, count in harms.items() if count] or ["nothing failed"]
+    if is_alone:
+        figures += [f"p99 {seconds(worst['latency_p99_s'])}"] if worst["succeeded"] else []
+        return f"Simulated {counted(worst['requests'], 'request')}: {', '.join(figures)}."
+    functions = f"{len(totals):,} of {len(totals) + left_out:,} functions" if left_out else f"{len(totals):,} functions"
+    return f"Simulated {functions}: {', '.join(figures)}."
 
 
 def _of_function(result: Result, name: str, summary: dict[str, Any]) -> Answer:
@@ -182,7 +188,3 @@ def _of_function(result: Result, name: str, summary: dict[str, Any]) -> Answer:
         "charts": charts.function_charts(result, name),
         "window": timeline.window_of(result, name),
     }
-
-
-def _timeline(toml: str, seed: str, name: str, start_s: float, span_s: float) -> Answer:
-    return timeline.timeline_of(_read(toml)[0], link.seed_of(seed), name, start_s, span_s)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lambdalab.engine import Tally
+from lambdalab.model.scenario import Scenario
+from lambdalab.simulation.events import events_of
 from lambdalab.simulation.period_metrics import Columns, dependency_columns, function_columns
 from lambdalab.simulation.result import Result
 from lambdalab.support.formats import number, seconds
@@ -16,6 +18,7 @@ Chart = dict[str, Any]
 ROUND_TIMES_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 21_600, 86_400)
 _PERIODS_IN_HORIZON = 150
 _MOST_POINTS = 400
+_MOST_MARKS = 12
 _NINES = np.arange(2, 81) / 20  # the 99th percentile is at 2
 
 
@@ -75,6 +78,14 @@ def function_charts(result: Result, name: str) -> list[Chart]:
 def dependency_charts(result: Result, name: str) -> list[Chart]:
     charts = _over_time(result, dependency_columns(result.dependency_tallies[name], result.period_s), _OF_DEPENDENCY)
     return [chart | {"title": f"{chart['title']} on {name}"} for chart in charts]
+
+
+def marks(scenario: Scenario) -> list[dict[str, Any]]:
+    """The stretches of time to shade, each with a sentence."""
+    return [
+        {"from_s": one.at_s, "to_s": one.until_s, "label": f"{one.owner.rpartition('.')[2]} {one.what} {one.when}"}
+        for one in events_of(scenario)[:_MOST_MARKS]
+    ]
 
 
 def _over_time(result: Result, columns: Columns, charts: Mapping[tuple[str, str], dict[str, Line]]) -> Iterator[Chart]:

@@ -1,21 +1,22 @@
-"""The lab's controls: which settings get one, and what a change does to the TOML. Comments in it are kept."""
+"""The lab's controls: which settings get one. `editing` puts their values into the scenario's text."""
 
-import tomllib
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
-
 from lambdalab.aws import limits
+from lambdalab.lab import shapes
+from lambdalab.lab.editing import KeyPath
+from lambdalab.lab.source import Loaded
 from lambdalab.model.base import Model
-from lambdalab.model.function import overlap
+from lambdalab.model.function import Function, Source
 from lambdalab.model.scenario import Scenario
-from lambdalab.support.errors import InputError
+from lambdalab.model.traffic import NoTraffic, Ramp
 from lambdalab.support.formats import rounded
 
-KeyPath = Sequence[str | int]
+Control = dict[str, Any]
+Group = dict[str, Any]
+
+MOST_SHOWN = 40  # functions, or dependencies, with controls and charts
 
 
 class Widget(NamedTuple):
@@ -53,16 +54,16 @@ _TRAFFIC = {
     "size": Widget("Requests together", _stops(1, 100_000)),
     "scale": Widget("Times the recorded traffic", _stops(0.1, 100)),
 }
-_FUNCTION = {
-    "duration_s": Widget("Duration (s)", _TIMES_S),
-    "init_s": Widget("Init (s)", (0, *_stops(0.1, 15))),
-    "timeout_s": Widget("Timeout (s)", _stops(1, limits.MAX_TIMEOUT_S)),
-    "error_rate": Widget("Share that fails", (0, *_stops(0.001, 1))),
-    "memory_mb": Widget("Memory (MB)", (128, 256, 512, 1024, 1769, 2048, 3008, 4096, 6144, 8192, 10_240)),
+_HANDLER = {"duration_s": Widget("Duration (s)", _TIMES_S), "init_s": Widget("Init (s)", (0, *_stops(0.1, 15)))}
+_CONCURRENCY = {
     "reserved": Widget("Reserved concurrency", (0, *_stops(1, 900), None), "none"),
     "provisioned": Widget("Provisioned concurrency", (0, *_stops(1, 900))),
 }
-_SOURCE = {"duration_s": _FUNCTION["duration_s"]}
+_OTHERS = {
+    "timeout_s": Widget("Timeout (s)", _stops(1, limits.MAX_TIMEOUT_S)),
+    "memory_mb": Widget("Memory (MB)", (128, 256, 512, 1024, 1769, 2048, 3008, 4096, 6144, 8192, 10_240)),
+    "error_rate": Widget("Share that fails", (0, *_stops(0.001, 1))),
+}
 _THROTTLE = {
     "rate_per_s": Widget("Throttle (requests a second)", _stops(1, 10_000)),
     "burst": Widget("Throttle's burst", _stops(1, 5_000)),
@@ -80,6 +81,12 @@ _TRIGGER = {
     "max_retries": Widget("Retries", (0, 1, 2, 3, 5, 10, 100, None), "no limit"),
     "partial_responses": Widget("Partial batch responses"),
     "bisect": Widget("Split a failed batch"),
+}
+_IF_MENTIONED = {  # rare settings, which no template gives
+    "filter_share": Widget("Share that passes the filter", _stops(0.001, 1)),
+    "fifo_groups": Widget("Message groups", _stops(1, 10_000)),
+    "authorizer.tokens": Widget("Callers' tokens in use", _stops(1, 100_000)),
+    "routes": Widget("Routes that share the traffic", _stops(1, 100)),
 }
 _BY_KIND = {
     ("async", "max_retries"): Widget("Retries", (0, 1, 2)),
@@ -101,69 +108,179 @@ _ON_DEMAND_TABLE = {
     "max_read_units": Widget("Maximum read throughput (units)", _stops(1, 40_000)),
 }
 _TABLE_KEYS = {"keys": _limit("Keys in use", 1, 1_000, "very many")}
-_MOST_MAPS = 4
+_MOST_ALIKE = 4  # Maps, changes, outages or parts of a mix
+_UNKNOWN = {"unknown": True, "value": None}
 _CENTRES = ("median", "mean")  # of a distribution
 
 
-def function_controls(scenario: Scenario, name: str) -> list[dict[str, Any]]:
-    """Groups of controls for one function."""
+def controls_of(loaded: Loaded) -> dict[str, Any]:
+    """Groups of controls: those that come `first`, each function's own, and those that come `last`."""
+    scenario, template = loaded.scenario, loaded.template
+    names = [*scenario.functions][:MOST_SHOWN]
+    workloads = {name: _groups((f"Workload of {name}", _workload(scenario, name))) for name in names}
+    workflows = [*scenario.workflows][:MOST_SHOWN]
+    first = _groups(*((f"Workflow {name}", _of_workflow(scenario, name)) for name in workflows))
+    if template:  # no template gives a workload, so that of every function is asked for in one place
+        for name in (name for name in [*template.workflows][:MOST_SHOWN] if name not in scenario.workflows):
+            rate = _control(_TRAFFIC["rate_per_s"], ["workflows", name, "executions"], "Executions started a second.")
+            first += _groups((f"Workflow {name}", [rate | _UNKNOWN]))
+        first += [group for name in names for group in workloads.pop(name)]
+    incidents = _groups(("Outage or slowdown", _of_incidents(scenario)))
+    last = _groups(*(_of_dependency(scenario, name) for name in [*scenario.dependencies][:MOST_SHOWN]))
+    for name, throttle in [*scenario.apis.items()][:MOST_SHOWN]:
+        last += _groups((f"API {name}", _described(throttle, ("apis", name), _THROTTLE)), folded=True)
+    last += _groups(("Account and run", _described(scenario, (), _SCENARIO)), folded=True)
+    functions = []
+    for name in names:
+        concurrency, *others = _of_function(scenario, name)
+        functions.append((name, [*workloads.get(name, ()), concurrency, *incidents, *others]))
+    return {"first": first, "functions": functions, "last": last}
+
+
+def _groups(*titled: tuple[str, Iterable[Control]], folded: bool = False) -> list[Group]:
+    """Those that have controls. A group that asks for something unknown is never folded."""
+    listed = [(title, list(controls)) for title, controls in titled]
+    return [
+        {"title": title, "controls": controls, "folded": folded and not any(one["unknown"] for one in controls)}
+        for title, controls in listed
+        if controls
+    ]
+
+
+def _workload(scenario: Scenario, name: str) -> Iterator[Control]:
+    """What a function is asked to do, and how long that takes it."""
     function, path = scenario.functions[name], ("functions", name)
-    groups = [("Function", [*_described(function, path, _FUNCTION)])]
-    if name in scenario.sources():
-        groups.insert(0, ("Traffic", [*_traffic(function.traffic, (*path, "traffic"))]))
-        is_called = any(step.calls == name for node in scenario.nodes.values() for step in node.steps)
-        widgets = {key: one for key, one in _TRIGGER.items() if key != "kind" or not is_called}  # a call needs `sync`
-        if name not in scenario.entries():  # the trigger's retry is that of callers from outside
-            widgets = {key: one for key, one in widgets.items() if not key.startswith("retry.")}
-        groups.append(("Trigger", [*_described(function.trigger, (*path, "trigger"), widgets)]))
+    found = [*_traffic(function.traffic, (*path, "traffic"))] if name in scenario.sources() else []
+    found += [*_described(function, path, _HANDLER), *_of_tables(scenario, function, path)]
     for key, source in function.sources.items():
-        own = (*path, "sources", key)
-        controls = [*_traffic(source.traffic, (*own, "traffic"))]
-        controls += _described(source, own, _SOURCE if source.duration_s is not None else {})
-        groups.append((f"Source {key}", [*controls, *_described(source.trigger, (*own, "trigger"), _TRIGGER)]))
-    return [{"title": title, "controls": controls} for title, controls in groups if controls]
+        own, handler = (*path, "sources", key), {"duration_s": _HANDLER["duration_s"]}
+        controls = [*_traffic(source.traffic, (*own, "traffic")), *_of_tables(scenario, source, own)]
+        controls += _described(source, own, handler) if source.duration_s is not None else ()
+        found += [control | {"label": f"{key}: {control['label']}"} for control in controls]
+    return _marked(found, function)
 
 
-def api_controls(scenario: Scenario, name: str) -> dict[str, Any]:
-    return {"title": f"API {name}", "controls": [*_described(scenario.apis[name], ("apis", name), _THROTTLE)]}
+def _of_tables(scenario: Scenario, handler: Function | Source, path: KeyPath) -> Iterator[Control]:
+    """The capacity that a handler takes of each table that it uses, or that its template lets it use."""
+    steps = {step.uses: step for step in reversed(handler.steps or ())}
+    permitted = [limit.name for limit in scenario.unread if path[2:] == () and path[1] in limit.functions]
+    for name in (name for name, one in scenario.dependencies.items() if one.table and name in (*steps, *permitted)):
+        for key, kind in (("write_units", "Write"), ("read_units", "Read")):
+            widget = Widget(f"{kind} units on {name}, each call", (0, 0.5, *_stops(1, 400)))
+            control = _control(widget, [*path, "uses", name, key], "The table's capacity that one call takes.")
+            is_known = name in steps and steps[name].states_units()
+            yield control | ({"value": getattr(steps[name], key) or 0} if is_known else _UNKNOWN)
 
 
-def dependency_controls(scenario: Scenario, name: str) -> dict[str, Any]:
+def _of_function(scenario: Scenario, name: str) -> list[Group]:
+    function, path = scenario.functions[name], ("functions", name)
+    groups = _groups((f"Concurrency of {name}", _marked(_described(function, path, _CONCURRENCY), function)))
+    for source in scenario.sources_of(name):
+        trigger, key = scenario.nodes[source].trigger, source.partition(".")[2]
+        widgets = _TRIGGER | {
+            dotted: one for dotted, one in _IF_MENTIONED.items() if dotted.partition(".")[0] in trigger.model_fields_set
+        }
+        widgets |= {dotted: one for dotted, one in _IF_MENTIONED.items() if f"trigger.{dotted}" in function.unknown}
+        if any(step.calls == source for node in scenario.nodes.values() for step in node.steps):
+            del widgets["kind"]  # a call needs `sync`
+        if source not in scenario.entries():  # the trigger's retry is that of callers from outside
+            widgets = {dotted: one for dotted, one in widgets.items() if not dotted.startswith("retry.")}
+        controls = _described(trigger, (*path, *(("sources", key) if key else ()), "trigger"), widgets)
+        groups += _groups((f"Trigger of {source}", _marked(controls, function)))
+    others = _marked(_described(function, path, _OTHERS), function)
+    return groups + _groups(("Timeout, memory and errors", others), folded=True)
+
+
+def _marked(controls: Iterable[Control], function: Function) -> Iterator[Control]:
+    """A control for a guess is empty, until the reader fills it in."""
+    for control in controls:
+        key = ".".join(map(str, control["path"][2:]))
+        # Traffic that is known for a part of the day is listed as unknown too.
+        is_guess = key.removesuffix(".kind") in function.unknown or (
+            key.removesuffix(".rate_per_s") in function.unknown and not control["value"]
+        )
+        yield control | _UNKNOWN if is_guess else control
+
+
+def _of_incidents(scenario: Scenario) -> Iterator[Control]:
+    """A list to choose one from. Then the times of that, and of any other change or outage."""
+    chosen, present = shapes.incident_in(scenario)
+    offered = [(path, name) for path, (name, _) in shapes.incidents(scenario).items()]
+    choices = [("", "None"), *(one for index, one in enumerate(offered) if index < 4 * MOST_SHOWN or one[0] == present)]
+    yield _control(Widget("Incident", choices=choices), ["incident"], "Something that goes wrong for a while.", present)
+    for index, change in [*enumerate(scenario.changes)][:_MOST_ALIKE]:
+        name = "" if index == chosen else f"Change {index + 1}: "
+        yield from _of_period(scenario, name, ("changes", index, "at_s"), change.at_s, change.until_s)
+        for key, value in change.set.items():
+            if key.endswith((".duration_s", ".latency_s")) and isinstance(value, int | float):
+                widget = Widget(f"{name}A call then takes (s)", _TIMES_S)
+                yield _control(widget, ["changes", index, "set", key], f"{key} during the change.", value)
+    for name, dependency in [*scenario.dependencies.items()][:MOST_SHOWN]:
+        for index, outage in [*enumerate(dependency.outages)][:_MOST_ALIKE]:
+            path = ("dependencies", name, "outages", index, "start_s")
+            yield from _of_period(scenario, f"Outage of {name}: ", path, outage.start_s, outage.end_s)
+
+
+def _of_period(scenario: Scenario, name: str, path: KeyPath, start_s: float, end_s: float | None) -> Iterator[Control]:
+    stops = [rounded(scenario.horizon_s * step / 40) for step in range(41)]
+    yield _control(Widget(f"{name}Starts at (s)", stops[:-1]), path, "Time from the start of the run.", start_s)
+    lasts = Widget(f"{name}Lasts (s)", stops[1:], "for good" if path[0] == "changes" else "")
+    yield _control(lasts, [*path[:-1], "lasts_s"], "", None if end_s is None else round(end_s - start_s, 6))
+
+
+def _of_dependency(scenario: Scenario, name: str) -> tuple[str, Iterator[Control]]:
     dependency, path = scenario.dependencies[name], ("dependencies", name)
     if not (table := dependency.table):
-        return {"title": f"Dependency {name}", "controls": [*_described(dependency, path, _DEPENDENCY)]}
+        return f"Dependency {name}", _described(dependency, path, _DEPENDENCY)
     widgets = (_PROVISIONED_TABLE if table.is_provisioned() else _ON_DEMAND_TABLE) | _TABLE_KEYS
     if isinstance(table.keys, tuple):  # no one number stands for weights
         del widgets["keys"]
-    return {"title": f"Table {name}", "controls": [*_described(table, (*path, "table"), widgets)]}
+    return f"Table {name}", _described(table, (*path, "table"), widgets)
 
 
-def workflow_controls(scenario: Scenario, name: str) -> dict[str, Any]:
+def _of_workflow(scenario: Scenario, name: str) -> list[Control]:
     """Its traffic, and the items and the cap of each of its first few Maps."""
     workflow, path = scenario.workflows[name], ("workflows", name)
     found = [*_traffic(workflow.traffic, (*path, "traffic"))]
-    for key, state in [one for one in workflow.machine.states.items() if one[1].type == "Map"][:_MOST_MAPS]:
+    for key, state in [one for one in workflow.machine.states.items() if one[1].type == "Map"][:_MOST_ALIKE]:
         if isinstance(items := workflow.items_of(key), float):
             widget = Widget(f"{state.name}: items", _stops(1, 100_000))
-            found.append(_control(widget, [*path, "items", key], "The items that the Map goes through.", items))
+            control = _control(widget, [*path, "items", key], "The items that the Map goes through.", items)
+            is_unknown = key not in workflow.items and state.items is None
+            found.append(control | _UNKNOWN if is_unknown else control)
         most = limits.DISTRIBUTED_MAP_CONCURRENCY if state.children else limits.INLINE_MAP_CONCURRENCY
         widget, keys = Widget(f"{state.name}: MaxConcurrency", _stops(1, most)), ["states", key, "MaxConcurrency"]
         found.append(_control(widget, [*path, *keys], "The items that one execution runs at once.", state.concurrency))
-    return {"title": f"Workflow {name}", "controls": found}
+    return found
 
 
-def run_controls(scenario: Scenario) -> dict[str, Any]:
-    return {"title": "Account and run", "controls": [*_described(scenario, (), _SCENARIO)]}
+def _traffic(traffic: Any, path: KeyPath) -> Iterator[Control]:
+    if isinstance(traffic, NoTraffic):
+        return
+    shape = shapes.shape_of(traffic)
+    choices = [*({shape: f"As in the text ({shape})"} | shapes.SHAPES).items()]
+    choices.sort(key=lambda choice: [*shapes.SHAPES, shape].index(choice[0]))
+    yield _control(Widget("Traffic", choices=choices), [*path, "shape"], "How requests are spread over time.", shape)
+    yield from _amounts(traffic, path)
+    for index, part in enumerate(getattr(traffic, "of", ())[:_MOST_ALIKE]):
+        yield from (
+            one | {"label": f"Part {index + 1}: {one['label']}"} for one in _amounts(part, (*path, "of", index))
+        )
 
 
-def _traffic(traffic: Any, path: KeyPath, prefix: str = "") -> Iterator[dict[str, Any]]:
-    for index, part in enumerate(getattr(traffic, "of", ())[:4]):
-        yield from _traffic(part, (*path, "of", index), f"Part {index + 1}: ")
-    for control in _described(traffic, path, _TRAFFIC):
-        yield control | {"label": prefix + control["label"]}
+def _amounts(traffic: Any, path: KeyPath) -> Iterator[Control]:
+    if not isinstance(traffic, Ramp):
+        yield from _described(traffic, path, _TRAFFIC)
+        return
+    usual, peak = shapes.usual_rate(traffic.rate_per_s), max(traffic.rate_per_s)
+    label = "Usual requests a second" if traffic.rate_per_s[0] else "Peak requests a second"
+    yield _control(_TRAFFIC["rate_per_s"]._replace(label=label), [*path, "rate_per_s"], "", usual)
+    if peak > usual:
+        widget = Widget("Peak, times the usual", (1.5, *_stops(2, 100)))
+        yield _control(widget, [*path, "peak_times"], "", rounded(peak / usual, 3))
 
 
-def _described(model: Model, path: KeyPath, controls: dict[str, Widget]) -> Iterator[dict[str, Any]]:
+def _described(model: Model, path: KeyPath, controls: dict[str, Widget]) -> Iterator[Control]:
     """The controls for those settings that the model has, and that one value can stand for."""
     for dotted, control in controls.items():
         *outer, key = keys = dotted.split(".")
@@ -172,72 +289,17 @@ def _described(model: Model, path: KeyPath, controls: dict[str, Widget]) -> Iter
             continue
         control, value = _BY_KIND.get((getattr(owner, "kind", ""), key), control), getattr(owner, key)
         label, meaning = control.label, (type(owner).model_fields[key].description or "").replace("`", "")
-        if isinstance(value, tuple):  # a ramp's rates
-            label, value = f"Peak {label.lower()}", max(value)
-        elif centre := next((one for one in _CENTRES if one in getattr(type(value), "model_fields", ())), None):
+        if centre := next((one for one in _CENTRES if one in getattr(type(value), "model_fields", ())), None):
             label, value, keys = label.replace(" (", f", {centre} ("), getattr(value, centre), [*keys, centre]
         if not isinstance(value, Model):
             yield _control(control._replace(label=label), [*path, *keys], meaning, value)
 
 
-def _control(widget: Widget, path: KeyPath, meaning: str, value: Any) -> dict[str, Any]:
-    return widget._asdict() | {"path": path, "meaning": meaning, "value": value, "stops": [*widget.stops]}
-
-
-def edited(toml: str, path: KeyPath, value: Any) -> str:
-    """A scenario's TOML, which must parse, with the value of one control put in. None leaves the key out.
-
-    Examples
-    --------
-    >>> edited("[functions.api]\\nreserved = 5 # too few", ["functions", "api", "reserved"], 9)
-    '[functions.api]\\nreserved = 9 # too few\\n'
-    """
-    with suppress(TypeError, AttributeError, LookupError, ValueError, TOMLKitError):
-        document, expected = tomlkit.parse(toml.removesuffix("\n") + "\n"), tomllib.loads(toml)
-        _put(document, path, value)
-        _put(expected, path, value)
-        if tomllib.loads(text := document.as_string()) == expected:  # whatever its layout, nothing else has moved
-            return text
-    raise InputError(f"{'.'.join(map(str, path))}: its control does not fit this TOML; change it in the text")
-
-
-def _put(document: Any, path: KeyPath, value: Any) -> None:
-    if path[-1] == "kind":  # one trigger's settings do not fit another
-        path, value = path[:-1], _inline(kind=value)
-    _set(_table_at(document, path[:-1]), path[-1], value)
-    if path[0] == "functions":
-        function, key = _table_at(document, path[:2]), ".".join(map(str, path[2:]))
-        if any(overlap(guess, key) for guess in function.get("unknown", ())):
-            function["unknown"] = [guess for guess in function["unknown"] if not overlap(guess, key)]
-
-
-def _inline(**settings: Any) -> Any:
-    table = tomlkit.inline_table()
-    table.update(settings)
-    return table
-
-
-def _table_at(table: Any, path: KeyPath) -> Any:
-    for key in path:
-        if isinstance(key, str) and key not in table:
-            table[key] = _inline(kind="sync") if key == "trigger" else _inline()
-        table = table[key]
-    return table
-
-
-def _set(table: Any, key: str | int, value: Any) -> None:
-    """A ramp, and a distribution given by its median, keep their shape."""
-    old = table.get(key)
-    if value is None:
-        table.pop(key, None)
-    elif isinstance(old, list):
-        peak = max(old)
-        table[key] = [value if rate == peak else _tidy(rate * value / peak) for rate in old]
-    else:
-        if key == "median" and min(value, old) > 0:
-            table["p99"] = max(_tidy(table["p99"] * value / old), value)
-        table[key] = value
-
-
-def _tidy(value: float) -> float:
-    return int(value) if (value := rounded(value)).is_integer() else value
+def _control(widget: Widget, path: KeyPath, meaning: str, value: Any = None) -> Control:
+    return widget._asdict() | {
+        "path": path,
+        "meaning": meaning,
+        "value": value,
+        "stops": [*widget.stops],
+        "unknown": False,
+    }

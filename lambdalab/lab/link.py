@@ -1,7 +1,9 @@
-"""Links to the lab. A link holds a scenario's TOML and a seed after its `#`, so no server is sent them."""
+"""Links to the lab. A link holds a scenario's TOML and a seed after its `#`, so no server is sent them.
 
-import re
-from urllib.parse import parse_qs, quote
+The page reads it, in `book/_static/lab/link.js`.
+"""
+
+from urllib.parse import quote
 
 from lambdalab.support.errors import InputError
 
@@ -22,23 +24,3 @@ def fragment_of(toml: str, seed: int) -> str:
     if len(fragment) > MAX_LINK_CHARACTERS:
         raise InputError(f"this scenario is too long for a link, which holds {MAX_LINK_CHARACTERS:,} characters")
     return fragment
-
-
-def read_fragment(fragment: str) -> tuple[str, str]:
-    """The TOML and the seed in what follows the `#` of a link, as text."""
-    if len(fragment) > MAX_LINK_CHARACTERS:
-        raise InputError(
-            f"this link is too long: it has {len(fragment):,} characters, and the limit is {MAX_LINK_CHARACTERS:,}; "
-            "ask for the scenario's file"
-        )
-    try:
-        parts = parse_qs(fragment, errors="strict")
-    except UnicodeDecodeError:
-        raise InputError("this link is damaged; copy the whole of it again") from None
-    return parts.get("toml", [""])[0], parts.get("seed", ["0"])[0]
-
-
-def seed_of(text: str) -> int:
-    if not re.fullmatch(r"\s*-?[0-9]{1,40}\s*", text):
-        raise InputError(f"seed: must be a whole number, not {text!r:.60}")
-    return int(text)

@@ -10,6 +10,7 @@ from lambdalab.lab.charts import ROUND_TIMES_S, round_time_s
 from lambdalab.model.distributions import mean_of
 from lambdalab.model.scenario import Scenario
 from lambdalab.simulation.result import Result
+from lambdalab.simulation.stopping import check_not_stopped
 from lambdalab.support.formats import counted, seconds
 
 MOST_ENVIRONMENTS = 60
@@ -44,7 +45,9 @@ def window_of(result: Result, name: str) -> dict[str, Any]:
 
 def timeline_of(scenario: Scenario, seed: int, name: str, start_s: float, span_s: float) -> dict[str, Any]:
     """Bars by label, each as an environment's row, a start and an end. A crowded window is cut short."""
-    rows, end_s = engine.invocations_between(scenario, seed, name, (start_s, start_s + span_s), _MOST_ROWS)
+    rows, end_s = engine.invocations_between(
+        scenario, seed, name, (start_s, start_s + span_s), _MOST_ROWS, check_not_stopped
+    )
     environments, lanes = np.unique(rows["environment"], return_inverse=True)
     shown = min(len(environments), MOST_ENVIRONMENTS)
     lane_of = np.full(len(environments), -1)  # an even sample of them, from the oldest to the newest

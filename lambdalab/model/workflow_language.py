@@ -156,7 +156,7 @@ def read_definition(path: Path) -> Any:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if path.suffix.lower() in (".yaml", ".yml"):
-        import yaml  # which the lab lacks
+        import yaml  # which is slow to load
 
         language, parse, refusal = "YAML", yaml.safe_load, yaml.YAMLError
     else:

@@ -45,7 +45,7 @@ class ScenarioFile:
 
     def scenario(self, template: Template | None, refused: Collection[str] = ()) -> Scenario:
         """With the template's settings, but for the functions in `refused`."""
-        if template:  # this loads what the lab lacks
+        if template:  # this loads the parsers
             from lambdalab.scenario_file.with_template import completed, place_of
         try:
             return Scenario(**completed(template, self.settings, refused) if template else self.settings)

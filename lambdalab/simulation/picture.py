@@ -15,6 +15,7 @@ from lambdalab.model.distributions import mean_of
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.tables import UNITS
 from lambdalab.model.triggers import SQS, Async, Stream, Sync, Trigger
+from lambdalab.simulation.events import events_of
 from lambdalab.simulation.result import Result
 from lambdalab.support.colours import COLOURS
 from lambdalab.support.formats import counted, number, percent, printable, seconds
@@ -22,6 +23,7 @@ from lambdalab.support.formats import counted, number, percent, printable, secon
 WIDTH, GAP, LINE, PAD = 360, 16, 16, 9
 LANE, MOST_LANES = 9, 7
 MOST_PARTS = 60
+MOST_EVENTS = 3  # in one box
 BUSY_SHARE = 0.8
 _LETTER = 6.1  # about the width of one, at 12 px
 _TEXT = 'fill="currentColor"'
@@ -45,6 +47,7 @@ class Box(NamedTuple):
     gauges: list[Gauge]
     trouble: str
     sources: tuple[str, ...] = ()  # a line for each, if there are several
+    events: tuple[str, ...] = ()  # a line for each outage or change
 
 
 class Mark(NamedTuple):
@@ -64,6 +67,9 @@ def picture(result: Result, bottleneck: str | None = None, most_parts: int = MOS
         f"dependencies.{name}": _dependency(result, name, one) for name, one in result.dependency_totals().items()
     }
     boxes |= {f"workflows.{name}": _workflow(result, name, one) for name, one in result.workflow_totals().items()}
+    for event in events_of(scenario):
+        if (box := boxes.get(event.owner)) and len(box.events) < MOST_EVENTS:
+            boxes[event.owner] = box._replace(events=(*box.events, f"{event.what.removeprefix('is ')} {event.when}"))
     arrows: dict[tuple[str, str], bool] = {}  # whether the source waits
     for link in links(scenario.nodes):
         target = f"dependencies.{link.target}" if link.kind == "uses" else scenario.owner_of(link.target)
@@ -169,10 +175,18 @@ def _source_line(result: Result, name: str) -> str:
     return f"{name.partition('.')[2] or name}: {' · '.join(words)}"
 
 
+def guesses_of(result: Result, name: str) -> list[str]:
+    """Which of a function's traffic and duration are only stand-ins, so that its figures mean nothing."""
+    unknown, is_idle = result.scenario.functions[name].unknown, not result.tallies[name].totals["requests"]
+    return ["traffic"] * ("traffic" in unknown and is_idle) + ["duration"] * ("duration_s" in unknown)
+
+
 def _function(result: Result, name: str, totals: Mapping[str, Any]) -> Box:
     scenario, function = result.scenario, result.scenario.functions[name]
     triggers = {source: scenario.nodes[source].trigger for source in scenario.sources_of(name)}
     kind = counted(len(triggers), "source") if len(triggers) > 1 else _kind(*triggers.values())
+    if guesses := guesses_of(result, name):
+        return Box(name, name, kind, f"{' and '.join(guesses)} unknown", [], "")
     peak, gauges = (
         totals["peak_concurrency"],
         [gauge for source in triggers for gauge in _source_gauges(result, source)],
@@ -314,7 +328,7 @@ def _drawn(box: Box, left: int, top: int, mark: Mark | None, targets: list[str])
         for width, paint in ((52, 'fill="#888" opacity=".3"'), (max(52 * min(gauge.share, 1), 1), f'fill="{colour}"')):
             shapes.append(f'<rect x="{x}" y="{y - 8}" width="{width:.1f}" height="8" rx="2" {paint}/>')
         shapes.append(_text(x + 59, y, gauge.words, room - 59))
-    for words in _lines(box.trouble):
+    for words in _lines(*box.events, box.trouble):
         shapes.append(f'<circle cx="{x + 4}" cy="{(y := y + LINE + 1) - 4}" r="4" fill="{red}"/>')
         shapes.append(_text(x + 13, y, words, room - 13))
     if mark:

@@ -48,7 +48,7 @@ def simulate(
     api             11              10            1
     """
     from lambdalab import engine
-    from lambdalab.support.progress import progress as progress_bar  # loads tqdm, which the lab lacks
+    from lambdalab.support.progress import progress as progress_bar  # loads tqdm
 
     if not isinstance(scenario, Scenario):
         raise InputError(

@@ -1,16 +1,22 @@
 """Ctrl-C reaches only the main thread, so simulations on other threads are told to stop through this."""
 
-import threading
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 T = TypeVar("T")
 
-_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+
+class Stop(Protocol):
+    """A `threading.Event`, or in the lab the page's own."""
+
+    def is_set(self) -> bool: ...
 
 
-def stoppable(task: Callable[[], T], stop: threading.Event) -> T:
+_stop: ContextVar[Stop | None] = ContextVar("stop", default=None)
+
+
+def stoppable(task: Callable[[], T], stop: Stop) -> T:
     """Run a task whose simulations end soon after `stop` is set."""
     token = _stop.set(stop)
     try:

@@ -36,7 +36,7 @@ def served():
 class LabPage:
     def __init__(self, context, address):
         self.page, self.requested, self.script_errors, self.visits = context.new_page(), [], [], count()
-        context.on("request", lambda request: self.requested.append(request.url))
+        context.on("request", lambda request: self.requested.append(request))
         self.page.on("pageerror", lambda error: self.script_errors.append(error.message))
         self.page.set_default_timeout(120_000)
         self.page.goto(address)
@@ -44,6 +44,25 @@ class LabPage:
 
     def wait(self):
         self.page.wait_for_selector("#lab[aria-busy=false]")
+
+    def answer(self):
+        """The verdict, once the headroom has come too."""
+        self.wait()
+        self.page.wait_for_selector("#lab-answer[aria-busy=false]")
+        return self.text("verdict")
+
+    def type(self, label, text):
+        """Replace what a box holds, key by key, and stay in it."""
+        self.page.get_by_role("spinbutton", name=label, exact=True).click(click_count=3)
+        self.page.keyboard.type(text)
+
+    def enter(self, label, text):
+        self.type(label, text)
+        self.page.keyboard.press("Enter")
+        self.wait()
+
+    def press(self, button):
+        self.page.get_by_role("button", name=button, exact=True).click()
 
     def follow(self, fragment):
         """Start to open a link. Each is made to differ from the last, or the browser would do nothing."""

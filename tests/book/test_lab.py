@@ -14,13 +14,14 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 import lambdalab as ll
-from lambdalab.lab.link import MAX_LINK_CHARACTERS, read_fragment
+from lambdalab.lab.link import MAX_LINK_CHARACTERS
 from lambdalab.scenario_file.load_save import toml_of
 from lambdalab.simulation.result import json_of
 from tests.book.lab_page import BUILT, LabPage, served
 from tests.book.page_rules import CUT_OFF, FRAMES, PHONE, TOO_WIDE, chromium
 from tests.engine.scenarios import scenarios
 from tests.engine.test_application_properties import applications
+from tests.lab.asking import read_fragment
 
 pytestmark = [
     pytest.mark.book,
@@ -28,9 +29,12 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::lambdalab.SetupWarning"),
 ]
 
+expect.set_options(timeout=120_000)  # for a loaded computer
+
 ROOT = Path(__file__).parents[2]
 PRESETS = {path.stem[2:]: path for path in sorted(ROOT.glob("book/_lab/presets/*.toml"))}
 CHAPTERS = re.findall(r"file: (notebooks/\S+)", (ROOT / "_toc.yml").read_text(encoding="utf-8"))
+TEMPLATES = ROOT / "tests/lab/templates"
 DESKTOP = {"width": 1280, "height": 900}
 SMALL = """horizon_s = 10
 [functions.api]
@@ -39,6 +43,24 @@ reserved = 5
 traffic = { kind = "burst", size = 8 }
 """
 ENDLESS = SMALL.replace("horizon_s = 10", "horizon_s = 1e7").replace('"burst", size = 8', '"poisson", rate_per_s = 9e3')
+COPES, DOES_NOT_COPE = "It copes with its traffic.", "It does not cope with its traffic."
+SLOW_TO_JUDGE = PRESETS["application"].read_text(encoding="utf-8").replace("rate_per_s = 20", "rate_per_s = 200")
+RECORD_VERDICTS = """() => {
+    const verdict = document.getElementById('lab-verdict');
+    window.verdicts = [];
+    new MutationObserver(() => verdicts.push(verdict.textContent)).observe(verdict, {childList: true});
+}"""
+DROP = """([name, text]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([text], name));
+    document.getElementById('lab').dispatchEvent(new DragEvent('drop', {dataTransfer, bubbles: true}));
+}"""
+# The colour just under the top of the first chart, at each share of its width.
+TOP_OF_CHART = """shares => {
+    const canvas = document.querySelector('#lab-charts canvas'), area = document.querySelector('#lab-charts .u-over');
+    const pixel = x => [...canvas.getContext('2d').getImageData(x, area.offsetTop + 2, 1, 1).data];
+    return shares.map(share => pixel(area.offsetLeft + share * area.offsetWidth));
+}"""
 BACKLOG = """[functions.worker]
 duration_s = { kind = "exponential", mean = 0.2 }
 error_rate = 0.01
@@ -66,7 +88,7 @@ def lab(browser, address):
         lab.opened_with = lab.toml(), lab.page.get_by_label("Seed").input_value(), lab.numbers()
         yield lab
         assert lab.script_errors == []
-        assert [url for url in lab.requested if not url.startswith((address, "data:", "blob:"))] == []
+        assert [one.url for one in lab.requested if not one.url.startswith((address, "data:", "blob:"))] == []
 
 
 def assert_same(ours, theirs):
@@ -156,20 +178,16 @@ def test_controls_and_toml_stay_in_step_by_keyboard(lab):
 
 def test_a_mistake_gets_the_packages_message_and_a_control_can_undo_it(lab):
     lab.open(SMALL)
-    timeout = lab.page.get_by_role("spinbutton", name="Timeout (s)", exact=True)
+    lab.page.get_by_text("Timeout, memory and errors").click()
     for value, message in (("0.5", "functions.api.timeout_s: must be at least 1, not 0.5"), ("2", "")):
-        timeout.fill(value)
-        timeout.press("Enter")
-        lab.wait()
+        lab.enter("Timeout (s)", value)
         assert lab.text("error") == message
     assert lab.numbers()["functions"]["api"]["succeeded"] == 5
 
 
 def test_typing_a_value_and_pressing_run_gives_its_results(lab):
     lab.open(SMALL)
-    reserved = lab.page.get_by_role("spinbutton", name="Reserved concurrency")
-    reserved.click(click_count=3)
-    lab.page.keyboard.type("7")
+    lab.type("Reserved concurrency", "7")
     lab.page.locator("#lab-run").click(delay=30)
     lab.wait()
     assert lab.text("status").startswith("Simulated")
@@ -182,17 +200,172 @@ def test_a_box_that_cannot_be_empty_gets_its_value_back(lab):
     size.fill("")
     size.press("Tab")
     expect(size).to_have_value("8")
+    lab.wait()
     assert lab.toml() == SMALL
+    lab.enter("Requests together", "9")
+    assert lab.numbers()["functions"]["api"]["throttles"] == 4
 
 
-def test_back_returns_from_an_example_to_the_readers_work(lab):
+def test_back_and_undo_restore_what_another_example_trigger_or_shape_replaced(lab):
+    page, text = lab.page, lab.page.get_by_label("The scenario, as TOML")
+    own = SMALL + 'trigger = { kind = "sync", retry = { attempts = 3 } }\n'
     lab.open(SMALL)
-    lab.page.wait_for_timeout(400)  # for the address to follow
-    lab.page.get_by_label("Start from").select_option(index=1)
+    text.fill(own)
     lab.wait()
-    lab.page.go_back()
-    expect(lab.page.get_by_label("The scenario, as TOML")).to_have_value(SMALL)
-    lab.wait()
+    undos = {
+        "Start from": page.go_back,
+        "Invoked by": lambda: lab.press("Undo"),
+        "Traffic": lambda: page.keyboard.press("Control+z"),
+    }
+    for label, undo in undos.items():
+        page.get_by_role("combobox", name=label, exact=True).select_option(index=2)
+        expect(text).not_to_have_value(own)
+        undo()
+        expect(text).to_have_value(own)
+        lab.wait()
+
+
+def test_the_traffics_shape_and_an_outage_have_controls_and_the_outage_is_marked(lab):
+    lab.open(PRESETS["application"].read_text(encoding="utf-8"))
+    steady = lab.numbers()["functions"]["api"]["requests"]
+    lab.page.get_by_label("Incident").select_option(label="db has an outage")
+    lab.enter("Starts at (s)", "300")
+    assert lab.text("marks") == "Shaded: db is down from 300 s to 380 s."
+    expect(lab.page.locator("#lab-picture")).to_contain_text("down from 300 s to 380 s")
+    assert lab.numbers()["functions"]["api"]["failed"] == pytest.approx(20 * 80, rel=0.1)
+    before, during = lab.page.evaluate(TOP_OF_CHART, [0.25, 0.56])
+    assert (before[3], during[3] > 0) == (0, True)
+
+    lab.page.get_by_role("combobox", name="Traffic", exact=True).select_option(label="A spike")
+    lab.enter("Peak, times the usual", "3")  # for a quarter of the run
+    assert lab.numbers()["functions"]["api"]["requests"] == pytest.approx(1.5 * steady, rel=0.05)
+
+
+def test_the_answer_is_the_command_lines_and_its_plan_can_be_applied(lab):
+    lab.open(SMALL)
+    scenario = ll.Scenario(**tomllib.loads(SMALL))
+    reserved = ll.check(scenario).set["api.reserved"]
+    assert lab.answer() == DOES_NOT_COPE
+    assert lab.text("headroom") == ll.headroom(scenario).headline.replace("`", "")
+    expect(lab.page.locator("#lab-advice summary").first).to_contain_text("cause api:")
+    lab.press("Apply the plan")
+    assert lab.answer() == COPES
+    assert lab.toml() == SMALL.replace("reserved = 5", f"reserved = {reserved}")
+    expect(lab.page.locator("#lab-compared dd")).to_have_text([re.compile("3 failed"), re.compile("nothing failed")])
+
+
+def test_an_answer_goes_with_the_first_key_and_a_slow_one_holds_up_nothing(lab):
+    lab.open(SMALL.replace("reserved = 5", "reserved = 9"))
+    assert lab.answer() == COPES
+    lab.type("Reserved concurrency", "2")
+    assert ("cope" in lab.text("answer"), "Headroom" in lab.text("answer")) == (False, False)
+    assert lab.answer() != COPES
+
+    lab.open(SLOW_TO_JUDGE)
+    lab.page.wait_for_timeout(1_000)
+    assert lab.text("verdict") == "Working out the verdict…"
+    lab.page.evaluate(RECORD_VERDICTS)
+    lab.open(SMALL.replace("reserved = 5", "reserved = 9"))
+    assert lab.answer() == COPES
+    assert DOES_NOT_COPE not in lab.page.evaluate("verdicts")
+
+
+def test_a_template_is_checked_and_filled_in_and_stays_in_the_browser(lab):
+    page, first_request = lab.page, len(lab.requested)
+    with page.expect_file_chooser() as chooser:
+        lab.press("Open your template")
+    chooser.value.set_files(TEMPLATES / "template.yaml")
+    expect(page.locator("#lab-picture")).to_contain_text("traffic and duration unknown")
+    assert lab.text("headlines") == ""
+    for name, label, value in (
+        ("Orders", "Requests a second", "0.2"),
+        ("Orders", "Duration", "5"),
+        ("Nightly", "Duration", "9"),
+    ):
+        box = page.locator("details", has_text=f"Workload of {name}").get_by_role("spinbutton", name=label)
+        expect(box).to_have_attribute("placeholder", "unknown")
+        box.press_sequentially(value)
+    page.keyboard.press("Enter")
+    assert lab.answer() == DOES_NOT_COPE
+    assert "ReservedConcurrentExecutions" in lab.text("plan")
+
+    numbers = lab.numbers()
+    lab.press("Pin this run")
+    lab.press("Copy link")
+    expect(page.locator("#lab-notice")).to_contain_text("not your file")
+    link = page.evaluate("navigator.clipboard.readText()")
+    assert not re.search(r"PRIVATE|template\.yaml", link + page.url, re.IGNORECASE)
+    lab.follow(link.partition("#")[2])
+    assert lab.answer() == DOES_NOT_COPE
+    assert lab.numbers() == numbers
+    for request in lab.requested[first_request:]:  # only the lab's own scripts, with nothing attached
+        assert request.url.startswith("blob:") or re.fullmatch(r"[^?]*/_static/[^?]*", request.url)
+        assert (request.method, request.post_data) == ("GET", None)
+
+
+def test_a_dropped_terraform_file_gets_the_command_lines_findings(lab):
+    """The browser has another build of the parser."""
+    lab.open(SMALL)
+    lab.page.evaluate(DROP, ["notes.txt", "Not a template"])
+    expect(lab.page.locator("#lab-notice")).to_contain_text("Not opened")
+    assert lab.toml() == SMALL
+    lab.page.evaluate(DROP, ["main.tf", (TEMPLATES / "main.tf").read_text(encoding="utf-8")])
+    expect(lab.page.locator("#lab-notice")).to_contain_text("Opened main.tf")
+    lab.answer()
+    findings = [one for one in ll.check(TEMPLATES / "main.tf").findings if one.level != "note"]
+    expect(lab.page.locator("#lab-advice summary:has(.lab-level)")).to_contain_text([one.title for one in findings])
+    assert f"In main.tf, line {findings[0].line}." in lab.text("advice")
+    assert "memory_mb%20%3D%201024" in lab.page.url
+
+
+def test_a_first_visit_with_a_failed_load_and_then_a_reload(browser, address):
+    """One page for all of this, since each load takes seconds."""
+    with browser.new_context(viewport=DESKTOP) as context:
+        context.route("**/packages.zip", lambda route: route.abort())
+        lab = LabPage(context, f"{address}book/lab.html")
+        page = lab.page
+        assert "Press Run to try again" in lab.text("error")
+        context.unroute("**/packages.zip")
+        lab.press("Run")
+        lab.wait()
+        assert lab.toml().startswith("# A plain API")
+        settings = {
+            "Requests a second": "50",
+            "Duration, median (s)": "0.3",
+            "Init (s)": "2",
+            "Reserved concurrency": "20",
+        }
+        for label, value in settings.items():
+            lab.type(label, value)
+        lab.press("Run")
+        lab.wait()
+        assert lab.numbers()["functions"]["api"]["throttle_share"] == pytest.approx(0.103, abs=0.01)
+
+        page.get_by_label("Start from").select_option(label="An application whose database slows down")
+        lab.wait()
+        page.get_by_role("combobox", name="Function").select_option("worker")
+        lab.press("Pin this run")
+        lab.enter("Connections", "200")
+        compared = lab.text("compared")
+        assert len(set(re.findall(r"(\d+) wrote twice", compared))) == 2
+        page.wait_for_url(re.compile("connections%20%3D%20200"))
+        link, text = page.url, page.get_by_label("The scenario, as TOML")
+
+        text.press("Control+End")
+        page.keyboard.type("a mistake")
+        typed = lab.toml()
+        page.locator("section section .headerlink").first.dispatch_event("click")
+        page.reload()
+        lab.wait()
+        assert (lab.toml(), "not valid TOML" in lab.text("error")) == (typed, True)
+        text.fill(typed.removesuffix("a mistake"))
+        for _ in ("after the reload", "from the link"):
+            expect(page.locator("#lab-compared")).to_have_text(compared)
+            expect(page.get_by_role("combobox", name="Function")).to_have_value("worker")
+            lab.open(SMALL)
+            assert lab.text("compared") == ""
+            lab.follow(link.partition("#")[2])
+        assert lab.script_errors == []
 
 
 def test_an_exception_in_a_callback_ends_the_run_and_the_next_one_works(lab):
@@ -209,7 +382,7 @@ def test_an_exception_in_a_callback_ends_the_run_and_the_next_one_works(lab):
 def test_a_pinned_run_is_compared_with_the_next(lab):
     lab.open(SMALL)
     lab.page.get_by_role("button", name="Pin this run").press("Enter")
-    lab.open(SMALL.replace("size = 8", "size = 20"))
+    lab.enter("Requests together", "20")
     expect(lab.page.locator("#lab-headlines div", has_text="Throttles")).to_have_text(re.compile("15 75%pinned: 3"))
     expect(lab.page.locator("#lab-charts")).to_contain_text("throttles, pinned")
     lab.page.get_by_role("button", name="Unpin").press("Enter")
@@ -221,7 +394,7 @@ def test_the_link_and_the_download_hold_the_scenario(lab, address):
     toml = SMALL + "# 100% & more + ü #\n"
     lab.open(toml, seed=12)
     lab.page.get_by_role("button", name="Copy link").click()
-    expect(lab.page.locator("#lab-status")).to_have_text("The link is copied.")
+    expect(lab.page.locator("#lab-notice")).to_have_text("The link is copied.")
     page, _, fragment = lab.page.evaluate("navigator.clipboard.readText()").partition("#")
     assert (page, *read_fragment(fragment)) == (f"{address}book/lab.html", toml, "12")
     with lab.page.expect_download() as download:
@@ -234,12 +407,17 @@ def test_a_link_is_only_data(lab):
     steps = f'steps = [{{ uses = "{name}" }}]\n[dependencies."{name}"]'
     lab.open(SMALL.replace("api", f'"{name}f"') + steps)
     assert f"{name}f" in lab.numbers()["functions"]
+    lab.page.get_by_label("Incident").select_option(index=2)
+    expect(lab.page.locator("#lab-marks")).to_contain_text(name)
+    expect(lab.page.locator("#lab-advice")).to_contain_text(name)
     assert lab.page.locator("#lab :is(img, b)").count() == 0
     lab.open(f'"{name}" = 1')
     assert name in lab.text("error")
     assert lab.page.locator("#lab :is(img, b)").count() == 0
     lab.open(SMALL + "#" + "x" * MAX_LINK_CHARACTERS)
-    assert "this link is too long" in lab.text("error")
+    assert "This link is too long" in lab.text("notice")
+    lab.follow("toml=%C3")
+    assert "This link is damaged" in lab.text("notice")
 
 
 def test_stop_ends_a_run_and_so_does_a_change(lab):
@@ -247,11 +425,19 @@ def test_stop_ends_a_run_and_so_does_a_change(lab):
     for stop in (page.get_by_role("button", name="Stop").click, lambda: lab.open(SMALL)):
         lab.follow(f"toml={quote(ENDLESS)}")
         page.wait_for_selector("#lab-progress[value]", state="attached")
-        with page.workers[0].expect_event("close"):
-            stop()
+        stop()
         lab.wait()
         assert lab.text("status") == "Stopped." or lab.toml() == SMALL
     assert lab.numbers()["functions"]["api"]["succeeded"] == 5
+
+
+def test_on_a_phone_the_throttles_stay_in_view_while_the_reservation_is_edited(lab):
+    lab.open(SMALL)
+    lab.page.set_viewport_size(PHONE)
+    lab.enter("Reserved concurrency", "2")
+    expect(lab.page.get_by_role("spinbutton", name="Reserved concurrency")).to_be_in_viewport(ratio=1)
+    expect(lab.page.locator("#lab-status", has_text="6 throttles")).to_be_in_viewport(ratio=1)
+    lab.page.set_viewport_size(DESKTOP)
 
 
 def test_it_fits_a_phone_and_follows_dark_mode(lab):

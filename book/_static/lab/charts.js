@@ -43,7 +43,7 @@ function percentileAxis(look) {
 }
 
 /** Each chart, with the lines of the pinned run's chart of the same title dashed beside its own. They follow the `leading` elements. */
-export function drawCharts(place, charts, pinnedCharts, colours, leading) {
+export function drawCharts(place, charts, pinnedCharts, { colours, marks }, leading) {
   const titled = (list, title) => list.find((chart) => chart.title === title);
   const all = [...charts, ...pinnedCharts.filter(({ title }) => !titled(charts, title))];
   const figures = all.map(({ title, unit }) => {
@@ -55,12 +55,12 @@ export function drawCharts(place, charts, pinnedCharts, colours, leading) {
   replacePlots(place, () => {
     place.replaceChildren(...leading, ...figures);
     const look = figures.length && lookOf(figures[0].lastChild);
-    return all.map(({ title }, i) => drawChart(figures[i].lastChild, look, titled(charts, title), titled(pinnedCharts, title), colours));
+    return all.map(({ title }, i) => drawChart(figures[i].lastChild, look, titled(charts, title), titled(pinnedCharts, title), colours, marks));
   });
   requestAnimationFrame(() => (place.style.minHeight = ""));
 }
 
-function drawChart(place, look, chart, pinned, colours) {
+function drawChart(place, look, chart, pinned, colours, marks) {
   const runs = [chart, pinned].filter(Boolean);
   const overTime = runs[0].kind === "steps";
   const values = runs.flatMap((run) => run.series.flatMap((line) => line.y));
@@ -97,11 +97,26 @@ function drawChart(place, look, chart, pinned, colours) {
       }),
     ],
     series: [{ label: " ", value: across }, ...lines],
+    hooks: { drawAxes: overTime ? [(plot) => shade(plot, marks, colours.error)] : [] },
   };
   const plot = new uPlot(options, uPlot.join(runs.map((run) => [run.x, ...run.series.map((line) => line.y)])), place);
   const picked = ({ offsetX }) => new CustomEvent("pick-time", { bubbles: true, detail: plot.posToVal(offsetX, "x") });
   if (overTime) plot.over.addEventListener("click", (event) => place.dispatchEvent(picked(event)));
   return plot;
+}
+
+/** A band for each outage or change. One that never ends has no `to_s`. */
+function shade(plot, marks, colour) {
+  const { ctx, bbox, scales } = plot;
+  const across = (time) => plot.valToPos(Math.min(time ?? Infinity, scales.x.max), "x", true);
+  ctx.save();
+  for (const { from_s, to_s } of marks.filter(({ from_s }) => from_s < scales.x.max)) {
+    ctx.fillStyle = `${colour}22`;
+    ctx.fillRect(across(from_s), bbox.top, across(to_s) - across(from_s), bbox.height);
+    ctx.fillStyle = `${colour}99`;
+    ctx.fillRect(across(from_s), bbox.top, uPlot.pxRatio, bbox.height);
+  }
+  ctx.restore();
 }
 
 const powersOfTen = (least, most) =>

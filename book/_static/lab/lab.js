@@ -1,147 +1,208 @@
 // The lab's page. It passes the reader's changes to the package, and shows what comes back; it knows nothing of Lambda.
-import { showControls } from "./controls.js";
-import { element, part } from "./elements.js";
+import { prepareAnswer, requestAnswer, withdrawAnswer } from "./answer.js";
+import { finishTyping, isHalfTyped, resetControls, showControls } from "./controls.js";
+import { element, part, sayNotOpened } from "./elements.js";
+import { onFiles } from "./files.js";
+import { workIn } from "./link.js";
 import { offerWindow, showRun, showTimeline } from "./results.js";
 import { Mistake, Simulator, Stopped } from "./simulator.js";
+import { checkpoint, isSame, link, save, setWork, source, work } from "./work.js";
 
 const TYPING_PAUSE_MS = 350;
-const PATIENCE_MS = 1500; // for a run that a newer change has made pointless
+const NO_VERDICT = "There is no verdict until the scenario runs.";
+const CORES_FOR_TWO_LOADS = 4; // with fewer, the first run would wait for the second worker to load
 
 const lab = document.getElementById("lab");
-const simulator = new Simulator();
+const simulator = new Simulator("runner");
+simulator.start();
+if (navigator.hardwareConcurrency >= CORES_FOR_TWO_LOADS) prepareAnswer();
 const { colours, examples } = await (await fetch(new URL("contents.json", import.meta.url))).json();
 
-/** What the reader has asked for since the last pass of `work`. */
-const wanted = { fragment: null, edits: new Map(), run: false, timeline: false };
+/** What the reader has asked for since the last pass of `serve`. */
+const wanted = { files: null, edits: [], run: false, timeline: false };
 /** What is on the page. */
 const shown = { checked: null, run: null, source: null, pinned: null, timeline: null, window: null };
-let working = false;
-let simulatingSince = null;
+let serving = false;
+let simulating = false;
 let pressedToStop = false;
-let typingTimer, patienceTimer, addressTimer;
+let typedSinceReplaced = false;
+let typingTimer;
 
-const source = () => ({ toml: part("toml").value, seed: part("seed").value });
-const chosenFunction = () => part("function").value;
-const isBusy = () => ["loading", "running"].includes(lab.dataset.state);
-const hasWork = () => wanted.run || wanted.timeline;
+const isRunning = () => lab.dataset.state === "running";
 
 function setState(state, message) {
   lab.dataset.state = state;
-  part("status").textContent = message;
+  if (message) part("status").textContent = message;
   part("progress").removeAttribute("value");
-  part("run").textContent = isBusy() ? "Stop" : "Run";
+  part("run").textContent = isRunning() ? "Stop" : "Run";
   if (state !== "error") part("error").textContent = "";
 }
 
-/** Ask for a pass. A simulation that is under way is stopped, unless it ends soon. */
-function request(changes) {
-  Object.assign(wanted, changes);
-  if (!working) return work();
-  clearTimeout(patienceTimer);
-  if (simulatingSince === null) return;
-  patienceTimer = setTimeout(() => simulator.stop(), simulatingSince + PATIENCE_MS - performance.now());
+function showError({ message }) {
+  setState("error", shown.run ? "The results below are from before this change." : "Nothing was simulated.");
+  part("error").textContent = message;
+  part("examples").value = "";
+  withdrawAnswer(NO_VERDICT, false);
 }
 
-async function work() {
-  working = true;
-  lab.ariaBusy = true;
-  while (hasWork()) {
+/** Ask for a pass. A simulation that is under way is stopped. */
+function request(changes) {
+  Object.assign(wanted, changes);
+  if (!serving) serve();
+  else if (simulating && wanted.run) simulator.stop();
+}
+
+async function serve() {
+  lab.ariaBusy = serving = true;
+  while (wanted.run || wanted.timeline) {
     try {
       await (wanted.run ? run() : fetchTimeline());
     } catch (error) {
-      if (!(error instanceof Stopped)) {
-        setState("error", shown.run ? "The results below are from before this change." : "Nothing was simulated.");
-        part("error").textContent = error.message;
-        part("examples").value = "";
-      } else if (!hasWork() && lab.dataset.state !== "done") setState("stopped", "Stopped.");
+      if (!(error instanceof Stopped)) showError(error);
+      else if (!wanted.run && isRunning()) stopped();
     }
   }
-  working = false;
-  lab.ariaBusy = false;
+  lab.ariaBusy = serving = false;
+}
+
+function stopped() {
+  setState("stopped", "Stopped.");
+  withdrawAnswer(NO_VERDICT, false);
 }
 
 async function simulate(question, onProgress) {
-  simulatingSince = performance.now();
+  simulating = true;
   try {
     return await simulator.ask(question, onProgress);
   } finally {
-    simulatingSince = null;
-    clearTimeout(patienceTimer);
+    simulating = false;
   }
 }
 
 async function run() {
-  const { fragment, edits } = wanted;
-  Object.assign(wanted, { fragment: null, edits: new Map(), run: false, timeline: false });
-  if (shown.checked) setState("running", "Simulating…");
+  Object.assign(wanted, { run: false, timeline: false });
+  if (shown.checked) setState("running");
   else setState("loading", "Loading the simulator into your browser…");
   part("copy").disabled = true;
-  if (fragment !== null) {
-    const { toml } = source();
-    const opened = await simulator.ask({ ask: "open", fragment }).catch((error) => {
-      if (!(error instanceof Mistake)) wanted.fragment ??= fragment;
-      throw error;
-    });
-    if (wanted.fragment !== null) return;
-    // What the reader pasted while Python was loading comes first.
-    if (part("toml").value === toml) [part("toml").value, part("seed").value] = [opened.toml, opened.seed];
-  }
-  if (edits.size) {
-    const { toml } = source();
-    const edited = await simulator.ask({ ask: "edit", toml, edits: [...edits.values()] }).catch((error) => {
-      if (!(error instanceof Mistake) && wanted.fragment === null) wanted.edits = new Map([...edits, ...wanted.edits]);
-      throw error;
-    });
-    if (part("toml").value === toml) part("toml").value = edited.toml;
-  }
+  if (wanted.files) await openFiles(wanted.files);
+  if (wanted.edits.length) await applyEdits();
   const asked = source();
   const checked = await simulator.ask({ ask: "check", ...asked });
-  if (wanted.run) return;
+  prepareAnswer();
+  if (wanted.run || !isSame(asked, source())) return;
   showScenario(checked);
-  setState("running", "Simulating…");
-  const result = await simulate({ ask: "run", ...asked }, (share) => (part("progress").value = Math.min(share, 0.99)));
-  Object.assign(shown, { run: result, source: asked });
+  setState("running");
+  const result = await simulate({ ask: "run", ...asked }, (share) => {
+    part("status").textContent = "Simulating…";
+    part("progress").value = Math.min(share, 0.99);
+  });
+  await runPinned();
+  Object.assign(shown, { run: result, source: { ...asked, shareable: checked.shareable } });
   drawRun();
-  part("pin").disabled = false;
+  part("status").textContent = result.said;
   if (wanted.run) return;
-  setState("done", `${result.said}.`);
+  setState("done");
+  if (isSame(asked, source()) && !isHalfTyped()) requestAnswer(asked, applyPlan);
   wanted.timeline = true;
+}
+
+/** A file that cannot be read leaves the work as it was. */
+async function openFiles(files) {
+  wanted.files = null;
+  try {
+    const { toml } = await simulator.ask({ ask: "open", toml: source().toml, files });
+    replaceWork({ ...source(), toml, files, chosen: "", pinned: null });
+    wanted.run = false;
+    part("notice").textContent = `Opened ${files.map(([name]) => name).join(", ")}. It stays in this browser.`;
+  } catch (error) {
+    if (!(error instanceof Mistake)) throw error;
+    sayNotOpened(error);
+  }
+}
+
+async function applyEdits() {
+  const [edits, before] = [wanted.edits, source()];
+  const count = edits.length;
+  const { toml, refusal } = await simulator.ask({ ask: "edit", ...before, edits });
+  if (wanted.edits !== edits) return; // they were for a scenario that has since been replaced
+  if (before.toml !== source().toml) return applyEdits(); // the reader typed in the text meanwhile
+  edits.splice(0, count);
+  part("toml").value = toml;
+  save();
+  if (refusal) throw new Mistake(refusal);
+}
+
+/** After a reload, or from a link, only the pinned run's source is known. */
+async function runPinned() {
+  const { pinned } = work;
+  if (!pinned || shown.pinned) return;
+  try {
+    const result = await simulate({ ask: "run", toml: pinned.toml, seed: pinned.seed, files: pinned.files });
+    if (work.pinned === pinned) shown.pinned = result;
+  } catch (error) {
+    if (!(error instanceof Mistake)) throw error;
+    part("notice").textContent = `The pinned run was left out: ${error.message}`;
+    work.pinned = null;
+  }
 }
 
 async function fetchTimeline() {
   wanted.timeline = false;
-  if (lab.dataset.state !== "done") return;
-  const name = chosenFunction();
-  const window = offerWindow(shown.run, name, shown.window);
-  shown.timeline = await simulate({ ask: "timeline", ...shown.source, name, ...window });
+  const name = part("function").value;
+  const window = lab.dataset.state === "done" && offerWindow(shown.run, name, shown.window);
+  if (!window) return;
+  const { toml, seed, files } = shown.source;
+  shown.timeline = await simulate({ ask: "timeline", toml, seed, files, name, ...window });
   showTimeline(shown.timeline, colours);
 }
 
 function showScenario(checked) {
   shown.checked = checked;
-  const [list, chosen] = [part("function"), chosenFunction()];
-  list.replaceChildren(...checked.functions.map(([name]) => new Option(name, name, false, name === chosen)));
+  const list = part("function");
+  list.replaceChildren(...checked.functions.map(([name]) => new Option(name, name, false, name === work.chosen)));
   part("choose").hidden = list.length < 2;
   part("warnings").replaceChildren(...checked.warnings.map((text) => element("li", {}, text)));
   drawControls();
   part("copy").disabled = false;
-  const example = [...part("examples").options].find(({ value }) => value === checked.fragment);
+  const example = [...part("examples").options].find((option) => option.toml === source().toml);
   part("examples").value = example?.value ?? "";
-  // The address follows the scenario, so a reload loses nothing. Browsers limit how often it may change.
-  clearTimeout(addressTimer);
-  addressTimer = setTimeout(() => history.replaceState(null, "", `#${checked.fragment ?? ""}`), 300);
+  save(checked.shareable);
 }
 
 function drawControls() {
-  const { functions, shared } = shown.checked;
-  showControls([...new Map(functions).get(chosenFunction()), ...shared], (path, value) => {
-    wanted.edits.set(JSON.stringify(path), [path, value]);
-    request({ run: true });
-  });
+  const { first, functions, last } = shown.checked;
+  const listeners = { onEdit, onType };
+  showControls(part("first"), first, listeners);
+  showControls(part("controls"), [...new Map(functions).get(part("function").value), ...last], listeners);
+}
+
+function onType() {
+  typedSinceReplaced = true;
+  withdrawAnswer();
+}
+
+/** A control has a new value. It is undefined if what was typed came to nothing. */
+function onEdit({ path, choices }, value) {
+  if (choices.length) startUndoable(); // another trigger, shape or incident takes the place of the old one's settings
+  if (value !== undefined) wanted.edits.push([path, value]);
+  changed();
+}
+
+function changed() {
+  clearTimeout(typingTimer);
+  withdrawAnswer();
+  request({ run: true });
+}
+
+function startUndoable() {
+  checkpoint();
+  part("undo").disabled = typedSinceReplaced = false;
 }
 
 function drawRun() {
-  if (shown.run) showRun(shown.run, shown.pinned, chosenFunction(), colours);
+  part("pin").textContent = work.pinned ? "Unpin" : "Pin this run";
+  part("pin").disabled = !shown.run;
+  if (shown.run) showRun(shown.run, shown.pinned, part("function").value, colours);
 }
 
 function redraw() {
@@ -149,22 +210,58 @@ function redraw() {
   if (shown.timeline) showTimeline(shown.timeline, colours);
 }
 
-function open(fragment) {
-  clearTimeout(addressTimer);
+/** Show other work, from the history, a link, an example or a file. */
+function showWork(other) {
+  if (other.pinned !== work.pinned) shown.pinned = null;
+  resetControls();
+  setWork(other);
+  part("undo").disabled = !work.undoable;
+  part("notice").textContent = "";
   shown.window = null;
-  request({ fragment, edits: new Map(), run: true });
+  wanted.edits = [];
+  save();
+  changed();
 }
 
-/** What follows the `#` of an address, if that is a scenario and not a place on the page. */
-const linkIn = (address) => address.match(/#((?:.*&)?toml=.*)/s)?.[1];
+function replaceWork(other) {
+  startUndoable();
+  showWork(other);
+}
+
+/** The work in the history comes first, since the address holds less of it. */
+function followHistory({ isFirst }) {
+  try {
+    const other = history.state?.lab ?? workIn(location.href);
+    if (other) showWork({ undoable: !isFirst, ...other });
+    else if (isFirst) showWork(workIn(`#${examples[0][1][0][1]}`));
+    else history.replaceState({ lab: { ...work, ...source() } }, ""); // the reader followed a link within the page
+  } catch (error) {
+    if (isFirst) showWork(workIn(`#${examples[0][1][0][1]}`));
+    sayNotOpened(error);
+  }
+}
+
+function applyPlan(toml) {
+  startUndoable();
+  [work.pinned, shown.pinned] = [{ ...shown.source, byPlan: true }, shown.run];
+  part("toml").value = toml;
+  save();
+  changed();
+}
+
+function togglePin() {
+  [work.pinned, shown.pinned] = work.pinned ? [null, null] : [shown.source, shown.run];
+  save();
+  drawRun();
+}
 
 async function copyLink() {
-  const { fragment, no_link } = shown.checked;
-  const address = new URL(`#${fragment}`, location.href).href;
+  const address = new URL(`#${link()}`, location.href).href;
   const copy = async () => navigator.clipboard.writeText(address);
-  part("status").textContent = no_link
-    ? `No link: ${no_link}. Download the TOML instead.`
-    : await copy().then(() => "The link is copied.", () => "Copy the link from the address bar.");
+  const copied = `The link is copied.${work.files.length ? " It has the scenario's settings, but not your file." : ""}`;
+  part("notice").textContent = link()
+    ? await copy().then(() => copied, () => "Copy the link from the address bar.")
+    : "This scenario is too long for a link. Download the TOML instead.";
 }
 
 function download() {
@@ -173,18 +270,13 @@ function download() {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-function togglePin() {
-  shown.pinned = shown.pinned ? null : shown.run;
-  part("pin").textContent = shown.pinned ? "Unpin" : "Pin this run";
-  drawRun();
-}
-
 /** A click means what the button said as it was pressed: leaving a box starts a run before the click ends. */
 function runOrStop({ detail: clicks }) {
+  finishTyping(); // Safari leaves the focus in the box
   clearTimeout(typingTimer);
-  if (!(clicks ? pressedToStop : isBusy())) return request({ run: true });
+  if (!(clicks ? pressedToStop : isRunning())) return request({ run: true });
   Object.assign(wanted, { run: false, timeline: false });
-  simulator.stop();
+  if (simulating) simulator.stop();
 }
 
 function moveWindow() {
@@ -195,19 +287,24 @@ function moveWindow() {
 }
 
 for (const [label, group] of examples) {
-  part("examples").append(element("optgroup", { label }, ...group.map(([title, fragment]) => new Option(title, fragment))));
+  const options = group.map(([title, fragment]) => Object.assign(new Option(title, fragment), { toml: workIn(`#${fragment}`).toml }));
+  part("examples").append(element("optgroup", { label }, ...options));
 }
 part("examples").onchange = () => {
-  history.pushState(null, "", `#${part("examples").value}`); // so that Back returns to the reader's own work
-  open(part("examples").value);
+  replaceWork({ ...workIn(`#${part("examples").value}`), pinned: work.pinned?.byPlan ? null : work.pinned });
 };
 part("toml").oninput = part("seed").oninput = () => {
-  wanted.fragment = null;
+  typedSinceReplaced = true;
+  part("copy").disabled = true;
+  save();
+  withdrawAnswer();
   clearTimeout(typingTimer);
-  typingTimer = setTimeout(() => request({ run: true }), TYPING_PAUSE_MS);
+  typingTimer = setTimeout(changed, TYPING_PAUSE_MS);
 };
 part("function").onchange = () => {
+  work.chosen = part("function").value;
   shown.window = null;
+  save();
   drawControls();
   drawRun();
   request({ timeline: true });
@@ -217,14 +314,22 @@ part("charts").addEventListener("pick-time", ({ detail }) => {
   part("from").value = detail;
   moveWindow();
 });
-part("run").addEventListener("pointerdown", () => (pressedToStop = isBusy()));
+part("run").addEventListener("pointerdown", () => (pressedToStop = isRunning()));
 part("run").onclick = runOrStop;
 part("pin").onclick = togglePin;
 part("copy").onclick = copyLink;
 part("download").onclick = download;
-addEventListener("hashchange", ({ newURL }) => linkIn(newURL) && open(linkIn(newURL)));
+part("undo").onclick = () => history.back();
+onFiles((files) => request({ files, run: true }));
+addEventListener("popstate", followHistory);
+addEventListener("keydown", (event) => {
+  // After typing, the browser's own undo is the one that is meant.
+  if (event.key !== "z" || !(event.ctrlKey || event.metaKey) || typedSinceReplaced || !work.undoable) return;
+  event.preventDefault();
+  history.back();
+});
 new MutationObserver(redraw).observe(document.documentElement, { attributeFilter: ["data-theme"] });
 let width = lab.clientWidth;
 new ResizeObserver(() => width !== (width = lab.clientWidth) && requestAnimationFrame(redraw)).observe(lab);
 
-open(linkIn(location.href) ?? examples[0][1][0][1]);
+followHistory({ isFirst: true });

@@ -5,22 +5,27 @@ import { element, part } from "./elements.js";
 const ofFunction = (run, name) => new Map(run?.functions).get(name);
 
 export function showRun(run, pinned, name, colours) {
-  if (!ofFunction(run, name)) name = run.functions[0][0]; // the controls are already those of the next run
-  const own = ofFunction(run, name);
+  if (ofFunction(run, name) === undefined) name = run.functions[0][0]; // the controls are already those of the next run
+  const own = ofFunction(run, name) ?? { headlines: [], charts: [], note: `${name} is not simulated until what is marked unknown is filled in.` };
   // Two runs of one function each are worth comparing whatever their functions are called.
   const alone = run.functions.length === 1 && pinned?.functions.length === 1;
   const was = alone ? pinned.functions[0][1] : ofFunction(pinned, name);
-  part("figures").hidden = part("tables").hidden = false;
+  const compared = pinned ? [["Before (pinned)", pinned], ["Now", run]] : [];
+  part("compared").replaceChildren(...compared.flatMap(([label, { said }]) => [element("dt", {}, label), element("dd", {}, said)]));
   part("headlines").replaceChildren(...own.headlines.map((one, index) => headline(one, was?.headlines[index])));
-  part("note").textContent = own.note;
   part("headlines").dataset.name = run.functions.length > 1 ? name : "";
+  part("note").textContent = own.note;
+  part("marks").textContent = run.marks.length ? `Shaded: ${run.marks.map(({ label }) => label).join("; ")}.` : "";
+  part("landing").hidden = !own.window;
+  part("tables").hidden = !run.summary;
   part("json").textContent = run.json;
   part("summary").innerHTML = run.summary;
   part("pinned").hidden = !pinned;
   part("pinned").lastChild.innerHTML = pinned?.summary ?? "";
   part("tables").querySelectorAll("table").forEach(window.fitTable);
   const pinnedCharts = was ? [...was.charts, ...pinned.charts] : [];
-  drawCharts(part("charts"), [...own.charts, ...run.charts], pinnedCharts, colours, run.picture ? [picture(run)] : []);
+  const look = { colours, marks: run.marks };
+  drawCharts(part("charts"), [...own.charts, ...run.charts], pinnedCharts, look, run.picture ? [picture(run)] : []);
 }
 
 function picture(run) {
@@ -36,6 +41,7 @@ function headline({ label, meaning, text, share }, was) {
 
 /** Set the timeline's controls for a run. A window that the reader `chose` is kept if the run has it. */
 export function offerWindow(run, name, chose) {
+  if (!ofFunction(run, name)) return null;
   const { start_s, span_s, end_s, spans } = ofFunction(run, name).window;
   const kept = chose && chose.start_s <= end_s && spans.some(([span]) => span === chose.span_s);
   const window = kept ? chose : { start_s, span_s };

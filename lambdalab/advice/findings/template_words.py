@@ -59,7 +59,7 @@ def with_fix_worded(finding: Finding, template: Template | None) -> Finding:
         if function.inferred_senders and "setting" not in finding.figures:
             inferred = f"Its traffic is inferred: one for each request of {', '.join(function.inferred_senders)}."
             finding = replace(finding, evidence=f"{finding.evidence} {inferred}")
-    return with_edits(finding, [in_template(template, *change) or _in_toml(*change) for change in finding.set.items()])
+    return with_edits(finding, [edit_in_words(template, *change) for change in finding.set.items()])
 
 
 def with_edits(finding: Finding, edits: list[str]) -> Finding:
@@ -72,5 +72,7 @@ def in_template(template: Template | None, path: str, value: Any) -> str | None:
     return edit.text if edit else None
 
 
-def _in_toml(path: str, value: Any) -> str:
-    return f"no `{path}`" if value is None else f"`{path} = {inline(value)}`"
+def edit_in_words(template: Template | None, path: str, value: Any) -> str:
+    """A change as the template would spell it, or else as the scenario file would."""
+    in_toml = f"no `{path}`" if value is None else f"`{path} = {inline(value)}`"
+    return in_template(template, path, value) or in_toml

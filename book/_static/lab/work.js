@@ -1,0 +1,58 @@
+// The reader's work, which is kept in the browser's history. So a reload, Back and Forward all restore it, even with a
+// mistake in the text or a template that no link may hold.
+import { part } from "./elements.js";
+import { fragmentOf } from "./link.js";
+
+const SAVE_EVERY_MS = 350; // browsers limit how often the history may change
+
+export const work = {
+  files: [], // each one's name, and its bytes in Base64
+  chosen: "", // function
+  pinned: null, // the source of the run to compare with, its text for a link, and whether it was pinned `byPlan`
+  undoable: false, // whether the entry before this one in the history is the lab's too
+};
+
+let shareable = null; // the scenario's text for a link, as of the last time that it had no mistake
+let saveTimer = null;
+let unsaved = false;
+
+/** What a run is made from. */
+export const source = () => ({ toml: part("toml").value, seed: part("seed").value, files: work.files });
+
+export const isSame = (one, other) => one.toml === other?.toml && one.seed === other.seed && one.files === other.files;
+
+export const link = () => (shareable === null ? null : fragmentOf(shareable, { ...work, ...source() }));
+
+export function setWork({ toml, seed, ...others }) {
+  part("toml").value = toml;
+  part("seed").value = seed;
+  Object.assign(work, others);
+  shareable = null;
+}
+
+function write() {
+  unsaved = false;
+  const address = shareable === null ? location.href : `#${link() ?? ""}`;
+  history.replaceState({ lab: { ...work, ...source() } }, "", address);
+}
+
+/** Keep the work in the present entry of the history. The address follows it too, given its text for a link. */
+export function save(textForLink = shareable) {
+  shareable = textForLink;
+  unsaved = true;
+  if (saveTimer !== null) return;
+  write();
+  saveTimer = setTimeout(() => {
+    saveTimer = null;
+    if (unsaved) save();
+  }, SAVE_EVERY_MS);
+}
+
+/** Leave the work as it is in one entry, and go on in a new one. Call it before a change that replaces any of it. */
+export function checkpoint() {
+  write();
+  work.undoable = true;
+  history.pushState({ lab: { ...work, ...source() } }, "");
+}
+
+addEventListener("beforeunload", () => unsaved && write());

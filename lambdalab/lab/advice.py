@@ -1,0 +1,66 @@
+"""The lab's slow answers: the verdict, the findings, the plan and the headroom, as `lambdalab check` gives them."""
+
+from functools import lru_cache
+from typing import Any
+
+from lambdalab.advice import wording
+from lambdalab.advice.checking.examining import Version, examine
+from lambdalab.advice.checking.grouping import alike, functions_of
+from lambdalab.advice.checking.result import Check
+from lambdalab.advice.findings.template_words import edit_in_words
+from lambdalab.lab.editing import with_plan
+from lambdalab.lab.source import ScenarioSource, load
+from lambdalab.support.finding import Finding
+from lambdalab.support.formats import counted
+
+
+@lru_cache(maxsize=1)
+def _examined(source: ScenarioSource, seed: int) -> Version:
+    file, template, *_ = load(source)
+    return examine(file, template, None, seed, 1, {})
+
+
+def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
+    """All but the headroom. `planned` is the scenario's text with the plan applied."""
+    version = _examined(source, seed)
+    check, diagnosis, template = Check(version, None), version.diagnosis, version.template
+    assert diagnosis
+    to_act_on = alike(one for one in check.new if one.level != "note")
+    minor = alike(one for one in check.new if one.level == "note" and not one.symptom_of)
+    notes = [f"{functions_of(group)}: {group[0].title}." for group in minor]
+    for name, function in template.functions.items() if template else ():
+        notes += [f"Inferred: {name} {link.verb} `{link.to}`, as {link.evidence}." for link in function.links]
+    for name, settings in check.functions.items():
+        notes += [f"Unknown: `{name}.{key}`: {reason}." for key, reason in settings["why_unknown"].items()]
+    notes += [f"Not simulated: {one.what}." for one in (template.not_simulated if template else ())]
+    problems = sum(group[0].level == "problem" for group in to_act_on) if check.copes is not False else 0
+    caveat = f" {'But it' if check.copes else 'It'} has {counted(problems, 'problem')}." * bool(problems)
+    return {
+        "copes": check.copes,
+        "verdict": f"{diagnosis.answer}.{caveat}",
+        "needs": wording.what_to_supply(diagnosis),
+        "findings": [_finding(group, check.findings) for group in to_act_on],
+        "set": check.set,
+        "edits": [f"Set {edit_in_words(template, *change)}." for change in check.set.items()],
+        "effect": diagnosis.effect,
+        "planned": with_plan(source, check.set) if check.set else None,
+        "notes": [*notes, *version.notes],
+    }
+
+
+def headroom(source: ScenarioSource, seed: int) -> dict[str, Any]:
+    found = _examined(source, seed).headroom
+    return {"headline": found.headline if found else ""}
+
+
+def _finding(group: list[Finding], findings: list[Finding]) -> dict[str, Any]:
+    first = group[0]
+    place = [f"In {first.file}, line {first.line}."] if first.file else []
+    symptoms = [f"Symptom: {one}." for one in wording.symptoms(first, findings)]
+    return {
+        "level": "cause" if first.cause else first.level,
+        "title": f"{functions_of(group)}: {first.title}",
+        "paragraphs": [*place, first.evidence, *symptoms, f"Fix: {first.fix}"],
+        "chapter": first.chapter,
+        "chapter_title": first.chapter_title,
+    }

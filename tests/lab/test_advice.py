@@ -1,0 +1,134 @@
+"""The lab's verdict, plan and headroom, for a scenario and for the reader's own template."""
+
+import json
+import re
+import shutil
+import tomllib
+from threading import Event
+
+import pytest
+
+import lambdalab as ll
+from lambdalab.lab.editing import with_plan
+from lambdalab.lab.source import ScenarioSource
+from tests.lab.asking import API, PRESETS, ROOT, as_files, ask, controls_of, edited
+
+pytestmark = pytest.mark.filterwarnings("ignore::lambdalab.SetupWarning")
+
+SAM, TERRAFORM = (ROOT / "tests/lab/templates" / name for name in ("template.yaml", "main.tf"))
+ORDERS = ("functions", "Orders")
+WORKLOAD = {
+    (*ORDERS, "traffic", "rate_per_s"): 0.2,
+    (*ORDERS, "duration_s"): 5,
+    (*ORDERS, "uses", "Stock", "write_units"): 1,
+    ("functions", "Nightly", "duration_s"): 20,
+}
+
+
+def filled_in(files):
+    toml = ask("open", toml="", files=files)["toml"]
+    for path, value in WORKLOAD.items():
+        toml = edited(toml, path, value, files)
+    return toml
+
+
+def test_the_lab_opens_on_an_api_that_copes():
+    assert next(iter(PRESETS)) == "api"
+    advice = ask("advise", toml=PRESETS["api"])
+    assert (advice["copes"], advice["findings"], advice["planned"]) == (True, [], None)
+
+
+def test_an_outage_is_no_matter_of_load_but_gets_no_all_clear():
+    down = edited(PRESETS["api"], ["incident"], "functions.api.error_rate")
+    assert ask("advise", toml=down)["verdict"] == "It copes with its traffic. But it has 1 problem."
+
+
+def test_the_answers_are_those_of_check():
+    toml = f"{API}reserved = 1"
+    scenario = ll.Scenario(**tomllib.loads(toml))
+    check, advice = ll.check(scenario, seed=2), ask("advise", toml=toml, seed="2")
+    assert (advice["copes"], advice["set"]) == (False, check.set)
+    assert advice["findings"][0]["level"] == "cause"
+    assert check.findings[0].title in advice["findings"][0]["title"]
+    assert ask("headroom", toml=toml, seed="2")["headline"] == ll.headroom(scenario, seed=2).headline
+    assert ll.Scenario(**tomllib.loads(advice["planned"])) == scenario.replace(check.set)
+
+
+@pytest.mark.parametrize(
+    ("name", "plan"),
+    [
+        ("spike", {"api.reserved": 1_500, "account.concurrency": 2_000}),
+        ("spike", {"api.trigger.retry.attempts": 3, "api.provisioned": 4}),
+        ("retry-storm", {"api.trigger.retry.timeout_s": None, "api.reserved": None}),
+        ("queue", {"worker.trigger.maximum_concurrency": None, "worker.trigger.visibility_timeout_s": 60}),
+        ("application", {"worker.steps.0.idempotency_key": True, "dependencies.db.proxy": {}}),
+        ("application", {"changes.0.set.dependencies.db.latency_s": 0.1}),
+        ("workflow", {"workflows.Import.states.EachRow.MaxConcurrency": 5}),
+    ],
+)
+def test_a_plan_is_written_into_the_readers_own_text(name, plan):
+    toml = PRESETS[name]
+    planned = with_plan(ScenarioSource(toml), plan)
+    assert ll.Scenario(**tomllib.loads(planned)) == ll.Scenario(**tomllib.loads(toml)).replace(plan)
+    assert re.findall("#.*", planned) == re.findall("#.*", toml)
+
+
+def test_a_search_and_a_run_can_be_stopped():
+    (stop := Event()).set()
+    busy = API.replace("= 2", "= 900")
+    for question in ("advise", "run"):
+        assert ask(question, stop, toml=busy) == {"stopped": True}
+    assert ask("timeline", stop, toml=busy, name="api", start_s=3_000, span_s=1) == {"stopped": True}
+
+
+def test_a_template_has_a_picture_and_empty_controls_but_no_made_up_results():
+    files = as_files(SAM)
+    toml = ask("open", toml="", files=files)["toml"]
+    unknown = {path for path, one in controls_of(toml, files).items() if one["unknown"] and one["value"] is None}
+    assert unknown == {*WORKLOAD, (*ORDERS, "uses", "Stock", "read_units")}
+    run = ask("run", toml=toml, files=files)
+    assert (dict(run["functions"]), run["summary"]) == ({"Orders": None, "Nightly": None}, "")
+    assert "traffic and duration unknown" in run["picture"]
+    assert ask("advise", toml=toml, files=files)["copes"] is None
+
+
+def test_a_terraform_files_findings_are_those_of_check():
+    files = as_files(TERRAFORM)
+    advice = ask("advise", toml=ask("open", toml="", files=files)["toml"], files=files)
+    theirs = [one for one in ll.check(TERRAFORM).findings if one.level != "note"]
+    assert [one["title"] for one in advice["findings"]] == [f"{one.function}: {one.title}" for one in theirs]
+    assert advice["findings"][0]["paragraphs"][0] == f"In main.tf, line {theirs[0].line}."
+    assert "visibility_timeout_seconds" in advice["edits"][0]
+
+
+def test_a_filled_in_template_gets_the_answer_of_check_and_its_plan_cures_it(tmp_path):
+    files = as_files(SAM)
+    toml = filled_in(files)
+    shutil.copy(SAM, tmp_path)
+    (tmp_path / "app.toml").write_text(toml, encoding="utf-8")
+    advice, check = ask("advise", toml=toml, files=files), ll.check(tmp_path / "app.toml")
+    assert (advice["copes"], advice["set"]) == (False, check.set)
+    assert any("ReservedConcurrentExecutions" in edit for edit in advice["edits"])
+    assert 'template = "template.yaml"' in advice["planned"]
+    assert ask("advise", toml=advice["planned"], files=files)["copes"]
+
+
+def test_a_link_has_a_templates_settings_and_nothing_else_of_it():
+    sam, terraform = as_files(SAM), as_files(TERRAFORM)
+    for files, toml in ((sam, filled_in(sam)), (terraform, ask("open", toml="", files=terraform)["toml"])):
+        shared = ask("check", toml=toml, files=files)["shareable"]
+        assert not re.search(r"PRIVATE|template\.yaml|main\.tf|123456789012", shared, re.IGNORECASE)
+        assert json.loads(ask("run", toml=shared)["json"]) == json.loads(ask("run", toml=toml, files=files)["json"])
+
+
+def test_a_new_version_of_a_template_keeps_what_was_filled_in_and_another_template_does_not():
+    toml = filled_in(as_files(SAM))
+    assert ask("open", toml=toml, files=as_files(SAM))["toml"] == toml
+    assert "functions.Fulfil" in ask("open", toml=toml, files=as_files(ll.example("template.yaml")))["toml"]
+
+
+def test_a_scenario_file_opens_as_it_is_and_any_other_file_gets_a_message(tmp_path):
+    assert ask("open", toml="", files=as_files(ll.example("api.toml")))["toml"] == ll.example("api.toml").read_text()
+    for name, content in (("photo.png", b"\x89PNG\0\xff"), ("empty.yaml", b""), ("bad.tf", b"resource {{")):
+        (tmp_path / name).write_bytes(content)
+        assert ask("open", toml="", files=as_files(tmp_path / name))["error"].startswith(name)

@@ -27,7 +27,6 @@ from lambdalab.model.application import connected
 from lambdalab.model.function import function_of
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.traffic import Poisson
-from lambdalab.scenario_file.toml_text import inline
 from lambdalab.simulation.cost import total_usd
 from lambdalab.simulation.result import Result
 from lambdalab.support.errors import InputError
@@ -37,7 +36,6 @@ from lambdalab.support.progress import counting_runs
 from lambdalab.templates.description import Template
 
 SEARCH_EVENTS = 600_000_000  # requests and calls that the causes and the plan may take: about a minute
-MOST_SETTINGS_NAMED = 2
 _MATTERS_OF_LATENCY = ("cold_starts", "spillover")  # only a target, as `recommend` has, says what they are worth
 _NO_LONGER_TIMEOUT = "Give every outgoing call a time limit. A longer timeout would only hold environments for longer."
 _TOO_LARGE = "The scenario is too large to search in full, so the causes or the plan may be incomplete."
@@ -175,7 +173,7 @@ class Diagnosis:
             return finding
         for event in (one for one in self.judge.parameters if one.role == "event"):
             if is_clearly_less(self.experiment.largest(event.unlimited), self.experiment.largest({}), metric):
-                evidence = f"{finding.evidence} It comes of {event.label}."
+                evidence = f"{finding.evidence} It is caused by {event.label}."
                 fix = _NO_LONGER_TIMEOUT if finding.kind in ("timeouts", "near_timeout") else finding.fix
                 return replace(finding, evidence=evidence, fix=fix, figures=finding.figures | {"event": event.path})
         return finding
@@ -231,9 +229,15 @@ class Diagnosis:
         return [need.path for need in self.assessment.needs]
 
     @property
+    def replays_incident(self) -> bool:
+        """If so, the run is no ordinary day, and its headroom and its monthly cost would mislead."""
+        return any(change.incident for change in self.assessment.scenario.changes)
+
+    @property
     def answer(self) -> str:
         """The verdict in a sentence."""
         asked = "its traffic" if self.traffic == 1 else f"{number(self.traffic)} times today's traffic"
+        asked = "the incident" if self.replays_incident else asked
         if self.copes is None:
             return f"Whether it copes with {asked} is unknown"
         return f"It copes with {asked}" if self.copes else f"It does not cope with {asked}"
@@ -252,7 +256,7 @@ class Diagnosis:
         sentences += self._prevented() if self.experiment.scenario.changes else []
         price = f"{dollars(abs(extra_usd))} {'more' if extra_usd > 0 else 'less'}"
         month = "A month of such runs" if self.experiment.scenario.changes else "A month"
-        sentences += [f"{month} costs {price if abs(extra_usd) >= 0.01 else 'the same'}."]
+        sentences += [f"{month} costs {price if abs(extra_usd) >= 0.01 else 'the same'}."] * (not self.replays_incident)
         return " ".join(filter(None, sentences))
 
     def _prevented(self) -> list[str]:
@@ -260,9 +264,7 @@ class Diagnosis:
         before, after = self.result.totals(), self._run_with_plan.totals()
         name = max(before, key=lambda name: before[name]["failed"])
         old, new = before[name]["failed"], after[name]["failed"]
-        settings = ", ".join(f"{path} = {inline(value)}" for path, value in self.plan.items())
-        how = f"With {settings}" if len(self.plan) <= MOST_SETTINGS_NAMED else "With the plan"
-        return [f"{how}, {name}'s {counted(old, 'failure')} in this run would have been {new:,}."] * (new < old)
+        return [f"{name}'s {counted(old, 'failure')} in this run would have been {new:,}."] * (new < old)
 
     def plan_in_words(self, file_text: str = "") -> tuple[list[str], str]:
         """The plan as the user would type it: edits of the template, and TOML for the scenario file with this text."""
@@ -272,8 +274,8 @@ class Diagnosis:
 
     @cached_property
     def headroom(self) -> Headroom | None:
-        """None if the verdict is unknown, or there is no traffic to multiply."""
-        if self.copes is not None:
+        """None if the verdict is unknown or is about an incident, or there is no traffic to multiply."""
+        if self.copes is not None and not self.replays_incident:
             with suppress(InputError), counting_runs("Finding the headroom"):
                 return headroom_of(self.assessment, self.traffic)
         return None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from lambdalab.support.display import wrapped
 from lambdalab.support.finding import Finding
-from lambdalab.support.formats import printable
+from lambdalab.support.formats import listed, printable
 
 if TYPE_CHECKING:
     from lambdalab.advice.diagnosis import Diagnosis
@@ -42,6 +42,7 @@ def what_to_do(diagnosis: "Diagnosis", file_text: str) -> list[str]:
         lines += ["To settle it, supply:", *(line for one in to_supply for line in wrapped(f"- {one}"))]
     if diagnosis.plan:
         edits, toml = diagnosis.plan_in_words(file_text)
+        lines += [""] if lines else []
         lines += ["What to do:", *(line for edit in edits for line in wrapped(f"- Set {edit}."))]
         if toml:
             lines += wrapped(f"- {WHERE_TO_PASTE}")
@@ -51,7 +52,4 @@ def what_to_do(diagnosis: "Diagnosis", file_text: str) -> list[str]:
 
 def more_with_verbose(what: list[str]) -> list[str]:
     """The last line of a short output, which names what it leaves out."""
-    if not what:
-        return []
-    listed = f"{', '.join(what[:-1])} and {what[-1]}" if what[1:] else what[0]
-    return [f"--verbose adds {listed}."]
+    return [f"--verbose adds {listed(what)}."] if what else []

@@ -93,6 +93,6 @@ def check(
         if patch:
             check_output(patch, found.files, force, PATCH_MARK)
             made = ll.patch(template or source, found.set, parameters=parameter_values(parameter))
-            print(made.save(patch, force=force), file=sys.stderr)
+            print(f"\n{made.save(patch, force=force)}", file=sys.stderr)
         failed |= found.fails(fail_on.value)
     raise typer.Exit(int(failed))

@@ -94,12 +94,13 @@ def recommend(
             prices=ll.load_prices(prices) if prices else None,
             seed=seed,
         )
-    print(json.dumps(advice.to_dict(), indent=2) if as_json else advice.text(verbose))
     if output and advice.scenario is not None:
         ll.save_scenario(advice.scenario, output, force=force)
-        print(f"Wrote {output}.", file=sys.stderr)
+    print(json.dumps(advice.to_dict(), indent=2) if as_json else advice.text(verbose))
+    if output and advice.scenario is not None:
+        print(f"\nWrote {output}.", file=sys.stderr)
     if patch:
-        print(ll.patch(template or file, advice.set).save(patch, force=force), file=sys.stderr)
+        print(f"\n{ll.patch(template or file, advice.set).save(patch, force=force)}", file=sys.stderr)
     if output and advice.scenario is None:
         print(f"No setting meets the targets, so {output} was not written.", file=sys.stderr)
         raise typer.Exit(1)

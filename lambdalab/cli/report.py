@@ -77,4 +77,4 @@ def report(
         found.save(output, force=force)
     print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found.text(verbose))
     if output:
-        print(f"Wrote {output}.", file=sys.stderr)
+        print(f"\nWrote {output}.", file=sys.stderr)

@@ -1,6 +1,5 @@
 """Simulated against observed: to choose a function's traffic, and to show how close the fitted scenario comes."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -130,12 +129,14 @@ def backtest_text(table: pd.DataFrame) -> str:
     replay = _replay_text(table[quantities.str.startswith("incident_")], missed)
     if not missed.any():
         return f"Its simulation comes close to all {counted(len(table), 'figure')} of the exports.{replay}"
-    rows = [["function", "figure", "logged", "logged arrivals", "fitted traffic", "error"]]
-    for (name, quantity), *figures, _, error in table[missed].itertuples():
-        cells = map(seconds if quantity.endswith("_s") else number, figures)
+    rows = [["Function", "Figure", "In the exports", "Simulated"]]
+    for (name, quantity), *figures in table.loc[missed, ["logged", "fitted"]].itertuples():
         label = quantity.removesuffix("_s").replace("_", " ")
-        rows.append([printable(name), label, *cells, "" if math.isnan(error) else f"{error:+z.0%}"])
-    heading = f"Its simulation misses {missed.sum():,} of the {counted(len(table), 'figure')} of the exports."
+        rows.append([printable(name), label, *map(seconds if quantity.endswith("_s") else number, figures)])
+    heading = (
+        f"Its simulation misses {missed.sum():,} of the {counted(len(table), 'figure')} of the exports. "
+        "Do not rely on an answer that turns on these:"
+    )
     return as_text([heading, TextTable(rows, left=range(2))]) + replay
 
 
@@ -147,6 +148,6 @@ def _replay_text(rows: pd.DataFrame, missed: pd.Series) -> str:
     lines = [
         f"  {printable(name)}: {number(row.logged)} {quantity.removeprefix('incident_')}, replayed as {row.fitted:,.0f}"
         for (name, quantity), row in rows.iterrows()
-        if row.logged or row.fitted
+        if (row.logged or row.fitted) and (quantity != "incident_invocations" or missed[name, quantity])
     ]
-    return "\n".join(["", f"The replay of the incident {verdict}.", *lines])
+    return "\n".join(["", "", f"The replay of the incident {verdict}.", *lines])

@@ -318,10 +318,11 @@ def _remarks(one: Observed, periods: Periods | None) -> Iterator[str]:
     """What each figure rests on, and where the sources disagree."""
     logged = len(one.calls)
     if logged and one.logged_share < WHOLE_SHARE:
-        yield (
-            f"The log holds {logged:,} of {counted(one.invocations or 0, 'invocation')}. The metrics give the counts; "
-            "durations, cold starts and timeouts are those of the logged ones"
-        )
+        if not one.windows:  # `collect` spreads its sample over the period, so that stands for the whole
+            yield (
+                f"The log holds only {logged:,} of {counted(one.invocations or 0, 'invocation')}. "
+                "Durations, cold starts and timeouts are measured on those"
+            )
     elif one.sampled:
         yield "The log is only a sample, since environments turn up in it already warm; add the Invocations metric"
     if one.holes:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from lambdalab.model.application import links
 from lambdalab.observations.calls import Calls, quantile
 from lambdalab.simulation.cost import bill, charges, total_usd
 from lambdalab.support.finding import Finding
-from lambdalab.support.formats import counted, seconds
+from lambdalab.support.formats import counted, listed, seconds
 
 if TYPE_CHECKING:
     from lambdalab.advice.diagnosis import Diagnosis
@@ -40,8 +41,8 @@ class Contents:
         self.needs, self.set = (diagnosis.needs, diagnosis.plan) if diagnosis else ([], {})
         self.functions = {one.name: _function_figures(one) for one in functions}
         self.caveats = diagnosis.notes if diagnosis else data.notes
-        self.bill_notes = list(data.bill_notes)
-        self.notes = [*self.caveats, *self.bill_notes]
+        self.assumptions = list(data.assumptions)
+        self.notes = [*self.caveats, *self.assumptions]
         self.file_text = file_text
         self.prices = functions[0].prices
         self.simulated = diagnosis is not None
@@ -72,17 +73,23 @@ class Contents:
         return [name for name, row in self.functions.items() if row["invocations"] and name not in priced]
 
     @property
+    def has_incident(self) -> bool:
+        """Whether the exports hold an incident, or the scenario replays one."""
+        return self.diagnosis.replays_incident if self.diagnosis else bool(self.incidents)
+
+    @property
     def headline(self) -> str:
         """The answer: whether a scenario copes or the exports hold an incident, and then what was found."""
         if self.diagnosis:
-            found = tally(self.findings)
+            found = tally(self.findings, listed)
             return wording.answer(self.diagnosis, self.headroom) + (f" The report has {found}." if found else "")
         if self.incidents:
-            others = tally([one for one in self.findings if one.kind != "incident"])
+            others = tally([one for one in self.findings if one.kind != "incident"], listed)
             count = len(self.incidents)
             happened = "There was an incident." if count == 1 else f"There were {count:,} incidents."
             return happened + (f" The report also has {others}." if others else "")
-        return f"The report has {self.verdict}." if self.verdict == tally(self.findings) else f"{self.verdict}."
+        is_a_count = self.verdict == tally(self.findings)
+        return f"The report has {tally(self.findings, listed)}." if is_a_count else f"{self.verdict}."
 
     @property
     def headroom(self) -> "Headroom | None":
@@ -127,10 +134,10 @@ class Contents:
         return to_jsonable_python(self._data.totals | found, inf_nan_mode="null")
 
 
-def tally(findings: list[Finding]) -> str:
+def tally(findings: list[Finding], join: Callable[[list[str]], str] = ", ".join) -> str:
     """As in "1 problem, 2 warnings". Empty if none needs action."""
     levels = Counter(finding.level for finding in findings if finding.level != "note")
-    return ", ".join(counted(count, level) for level, count in levels.items())
+    return join([counted(count, level) for level, count in levels.items()])
 
 
 def _verdict(functions: list[FunctionData], found: str, needs: list[str]) -> str:

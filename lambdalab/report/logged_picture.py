@@ -20,7 +20,8 @@ def logged_picture(
         return ""
     boxes = {name: _function(name, template.functions.get(name), own) for name, own in figures.items()}
     boxes |= {name: Box(name, name, "function", "no exports", [], "") for name in template.functions.keys() - boxes}
-    boxes |= {name: Box(name, name, "workflow", "", [], "") for name in template.workflows}
+    for name, workflow in template.workflows.items():
+        boxes[name] = Box(name, name, "workflow", f"{counted(len(workflow.tasks), 'Task')} with a function", [], "")
     arrows = {ends: waits for ends, waits in _arrows(template).items() if boxes.keys() >= set(ends)}
     parts = sorted(boxes, key=lambda name: (name not in figures, name))
     targets = {target for _, target in arrows}

@@ -125,22 +125,34 @@ def summary(report: Contents, verbose: bool) -> str:
     blocks = [wrapped(report.headline if report.simulated else f"{report.headline} {_covered(report)}", "")]
     if report.diagnosis:
         blocks.append(wording.what_to_do(report.diagnosis, report.file_text))
-    groups = list(alike(report.findings))
-    blocks += [_finding(report, finding, rest) for finding, rest in groups if finding.level != "note"]
+    to_act_on = [one for one in report.findings if one.level != "note"]
+    in_full = [one for one in to_act_on if verbose or one.level == to_act_on[0].level]
+    blocks += [_finding(report, finding, rest) for finding, rest in alike(in_full)]
+    blocks.append(_listed("Less urgent", _titles(to_act_on[len(in_full) :])))
     if report.headroom and (verbose or report.copes):
         blocks.append(wrapped(report.headroom.headline, ""))
-    blocks += [wrapped(_cost(report), ""), _listed("Notes", report.caveats)]
-    minor = [one for one in report.findings if one.level == "note" and not one.symptom_of]
+    if not report.has_incident:  # which a monthly cost would repeat
+        blocks.append(wrapped(_cost(report), ""))
+    blocks.append(_listed("Notes", report.caveats))
     if verbose:
         blocks.append([f"{report.span}:"] * report.simulated + _table(report.functions))
         blocks += [[TextTable(table.rows[: MOST_FUNCTIONS + 1]).text()] for table in application(report)]
-        blocks.append(_listed("Minor findings", [f"{one.function}: {one.title}." for one in minor]))
+        blocks.append(_listed("Minor findings", _titles([one for one in report.findings if one.level == "note"])))
         prices = f"Prices are for {report.prices.region}, {report.prices.date}, with no free tier."
-        blocks.append(_listed("The cost assumes", [prices, *report.bill_notes]))
+        blocks.append(_listed("Assumptions", [prices, *report.assumptions]))
     else:
-        more = [counted(len(minor), "minor finding")] * bool(minor)
-        blocks.append(wording.more_with_verbose([*more, "each function's figures", "what the cost assumes"]))
+        more = ["the other findings"] * any(not one.symptom_of for one in report.findings[len(in_full) :])
+        blocks.append(wording.more_with_verbose([*more, "each function's figures", "the assumptions"]))
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
+
+
+def _titles(findings: list[Finding]) -> list[str]:
+    """A line for each finding, but for only the first few of a kind."""
+    lines = []
+    for first, rest in alike(findings):
+        lines += [f"{one.function}: {one.title}." for one in (first, *rest[:MOST_ALIKE])]
+        lines += [f"And {len(rest) - MOST_ALIKE:,} more like it."] if len(rest) > MOST_ALIKE else []
+    return lines
 
 
 def _covered(report: Contents) -> str:
@@ -154,12 +166,13 @@ def _listed(heading: str, items: list[str]) -> list[str]:
 def _finding(report: Contents, finding: Finding, rest: list[Finding]) -> list[str]:
     lines = wrapped(f"{finding.level.upper()} {finding.function}: {finding.title}", "")
     lines += wrapped(finding.evidence)
-    lines += [f"    {printable(line)}" for line in finding.figures.get("timeline", ())]
+    lines += wrapped(f"Fix: {finding.fix}")
+    if timeline := finding.figures.get("timeline"):  # which shows the symptoms
+        lines += ["  Timeline:", *(f"    {printable(line)}" for line in timeline)]
+    else:
+        lines += [line for one in wording.symptoms(finding, report.findings) for line in wrapped(f"Symptom: {one}")]
     if runs := finding.figures.get("runs_by_request_id"):
         lines += wrapped(f"Request ids: {some_of(runs, MOST_IDS)}")
-    for symptom in wording.symptoms(finding, report.findings):
-        lines += wrapped(f"Symptom: {symptom}")
-    lines += wrapped(f"Fix: {finding.fix}")
     lines += wrapped(f'The chapter "{finding.chapter_title}" explains it.')
     for other in rest[:MOST_ALIKE]:
         own_fix = f" {other.fix}" if other.fix != finding.fix else ""

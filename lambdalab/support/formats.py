@@ -1,7 +1,7 @@
 """Numbers and text as a reader wants them. None and NaN are "unknown"."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import wraps
 from itertools import islice
 from numbers import Real
@@ -77,6 +77,11 @@ def byte_size(count: float) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def part(count: float, total: float, noun: str) -> str:

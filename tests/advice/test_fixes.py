@@ -93,7 +93,7 @@ def test_dead_letters_that_rest_on_an_assumption_get_a_range():
     assert figures["low"] == 0
     assert figures["high"] == pytest.approx(2400, rel=0.15)
     assert "platform.sqs_backs_off" in figures["assumptions"]
-    assert "It comes of the outage of" in findings["timeouts"].evidence
+    assert "It is caused by the outage of" in findings["timeouts"].evidence
     assert findings["timeouts"].set == {}
 
 

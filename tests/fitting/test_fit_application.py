@@ -229,13 +229,13 @@ def test_a_schedule_gives_the_traffic_unless_the_log_has_far_more(fit, every_s, 
 
 def test_the_report_names_what_no_export_shows(fit, tmp_path):
     fit(function("Api", API), simulated({"Api": {"traffic": ll.Poisson(rate_per_s=0.1)}}))
-    assert any(note.startswith("Not included") for note in ll.diagnose(tmp_path / "app.toml").notes)
+    assert any("outside services" in note for note in ll.diagnose(tmp_path / "app.toml").notes)
 
     text = (tmp_path / "app.toml").read_text()
     place = text.index("# [dependencies.provider]")
     used = text[:place].replace("[functions.Api]", '[functions.Api]\nsteps = [{ uses = "provider" }]')
     (tmp_path / "app.toml").write_text(used + text[place:].replace("# ", ""))
-    assert not any(note.startswith("Not included") for note in ll.diagnose(tmp_path / "app.toml").notes)
+    assert not any("outside services" in note for note in ll.diagnose(tmp_path / "app.toml").notes)
 
 
 def test_counts_that_never_vary_confirm_nothing():

@@ -57,6 +57,14 @@ def test_what_follows_from_an_incident_gives_no_advice_of_its_own(tables):
     assert report.to_html().count('<div class="timeline">') == 1
 
 
+def test_the_page_draws_the_templates_application_and_marks_where_the_incident_began(tables):
+    page = ll.diagnose(*tables, template=TEMPLATE).to_html()
+    assert "Payment is marked: The incident began here." in page
+    assert page.index("ll-application") < page.index("<h2>What to do") < page.index('<h2 id="findings"')
+    assert 'stroke-dasharray="4 3"' in page  # CreateOrder sends to Payment
+    assert "ll-application" not in ll.diagnose(*tables).to_html()
+
+
 def test_a_fault_of_the_calm_hours_is_no_symptom(truth):
     report = ll.diagnose(*exports(truth.replace({"CreateOrder.error_rate": 0.05}), seed=1))
     assert [one.level for one in report.findings if (one.function, one.kind) == ("CreateOrder", "errors")] == [

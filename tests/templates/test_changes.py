@@ -46,7 +46,7 @@ def test_a_function_that_drops_out_of_the_run_is_a_warning_and_no_saving(tmp_pat
     assert found.fails("warning")
     totals = [line for line in repr(found).splitlines() if line.startswith("A month")]
     assert totals
-    assert "→" not in "".join(totals)
+    assert "against" not in "".join(totals)
 
 
 def test_a_disabled_trigger_is_named_as_the_cause_of_its_backlog(tmp_path):

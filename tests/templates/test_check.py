@@ -246,7 +246,7 @@ def test_a_change_in_headroom():
     found = ll.check("app.toml", base="old.yaml")
     new, old = found.to_dict()["headroom"], found.to_dict()["base"]["headroom"]
     assert (old["multiple"], new["multiple"]) == pytest.approx((20 / 2, 10 / 2), rel=0.05)  # Little's law
-    assert "Before the change it took 9.9" in repr(found).replace("\n ", "")
+    assert "Before the change it could take 9.9" in repr(found).replace("\n ", "")
     assert (new["bottleneck"], found.fails()) == ("F.reserved", False)
 
 

@@ -83,7 +83,7 @@ class Check:
             "functions": self.functions,
             "not_simulated": self.not_simulated,
             **_run(self._version),
-            "notes": [*(diagnosis.data.bill_notes if diagnosis else ()), *self._notes],
+            "notes": [*(diagnosis.data.assumptions if diagnosis else ()), *self._notes],
         }
         if self._base:
             found["base"] = {"changes": self._changes(), "fixed": self.fixed, **_run(self._base)}

@@ -11,7 +11,7 @@ from lambdalab.advice.checking.examining import Version
 from lambdalab.advice.checking.grouping import alike, functions_of
 from lambdalab.support.display import TextTable, wrapped
 from lambdalab.support.finding import Finding
-from lambdalab.support.formats import counted, dollars, number, printable, seconds, some_of
+from lambdalab.support.formats import counted, dollars, listed, number, printable, seconds, some_of
 from lambdalab.templates.values import Unknown
 
 Part = list[str] | TextTable  # a heading and its lines, or a table
@@ -47,13 +47,15 @@ def parts(
     if diagnosis and (to_act_on or diagnosis.needs) and (lines := wording.what_to_do(diagnosis, version.file_text)):
         yield TextTable([[line] for line in lines], header=False)  # which keeps its lines as they are
     yield from _listed("The change", [_change(**change) for change in changes])
-    yield from (_in_full(group, findings) for group in alike(to_act_on))
+    yield from (_in_full(group, findings) for group in alike(to_act_on) if verbose or group[0].level != "saving")
+    if not verbose and any(one.level == "saving" for one in to_act_on):
+        yield ["The bill could be lower. `lambdalab recommend` finds the cheapest settings."]
     yield from _listed("Already there before the change", list(map(_heading, alike(old))))
     yield from _listed("Accepted", [f"{_heading(group)}. Reason: {group[0].accepted}" for group in alike(accepted)])
     mended = alike(one for one in fixed if one.level != "note")
     yield from _listed("Fixed", [f"{functions_of(group)}: {group[0].title}" for group in mended])
-    if version.outcomes and (totals := list(_totals(version, base, verbose))):
-        yield [" ".join(totals)]
+    if diagnosis and version.outcomes and not diagnosis.replays_incident:
+        yield [" ".join(_totals(version, base, verbose))]
     yield from _listed("These settings are unknown, so they were not checked", _unknowns(version))
 
     # What one function's simulation leaves out cannot matter while nothing is simulated.
@@ -66,7 +68,7 @@ def parts(
         yield from [_outcomes(version, base)] if version.outcomes else []
         yield from _listed("Minor findings", list(map(_note, minor)))
         yield from _listed("Inferred", _inferred(version))
-        yield from _listed("The cost assumes", list(diagnosis.data.bill_notes) if diagnosis else [])
+        yield from _listed("Assumptions", list(diagnosis.data.assumptions) if diagnosis else [])
     elif minor or version.outcomes:
         more = [counted(len(minor), "minor finding")] * bool(minor)
         yield wording.more_with_verbose(more + ["each function's figures"] * bool(version.outcomes))
@@ -93,8 +95,8 @@ def _verdict(version: Version, base: Version | None, new: list[Finding], accepte
     where = f"{some_of(list(map(str, paths)), 1)}: " if paths else ""
     if not version.functions:
         return f"{where}no Lambda function was found, so nothing was checked."
-    levels = Counter(group[0].level for group in alike(new))
-    found = ", ".join(counted(count, f"new {level}" if base else level) for level, count in levels.items())
+    levels = Counter(group[0].level for group in alike(new) if group[0].level != "saving")
+    found = listed([counted(count, f"new {level}" if base else level) for level, count in levels.items()])
     quiet = "nothing new" if base else "no problem found"
     also = f", with {len(alike(accepted)):,} accepted" if accepted else ""
     tally = f"{found or quiet} in {counted(len(version.functions), 'function')}{also}."
@@ -113,8 +115,8 @@ def _in_full(group: list[Finding], findings: list[Finding]) -> list[str]:
     return [
         _heading([first]),
         first.evidence,
-        *(f"Symptom: {one}" for one in wording.symptoms(first, findings)),
         f"Fix: {first.fix}",
+        *(f"Symptom: {one}" for one in wording.symptoms(first, findings)),
         *([f"The same fault, with the same fix, in {len(others):,} more: {', '.join(places)}"] if others else []),
         f'Rule: {first.kind}. The chapter "{first.chapter_title}" explains it.',
     ]
@@ -165,14 +167,16 @@ def _totals(version: Version, base: Version | None, verbose: bool) -> Iterator[s
     """The cost, and the bottleneck unless a finding has named it."""
     old = base if base and base.outcomes and same_functions_simulated(version, base) else version
     whose = "A month of the functions simulated" if len(version.outcomes) < len(version.functions) else "A month"
-    yield f"{whose} at this traffic costs {_moved(dollars(old.month_usd), dollars(version.month_usd))}."
+    cost, old_cost = dollars(version.month_usd), dollars(old.month_usd)
+    yield f"{whose} at this traffic costs {cost}{'' if cost == old_cost else f', against {old_cost} before'}."
     if room := version.headroom:
         if verbose or room.needs:
             yield room.headline
         elif room.copes and room.bottleneck:
             yield f"With more traffic, the first limit that it meets is {room.limit}."
         if old.headroom and old.headroom.multiple not in (0, room.multiple):
-            yield f"Before the change it took {number(old.headroom.multiple * room.traffic)} times today's traffic."
+            old_most = number(old.headroom.multiple * room.traffic)
+            yield f"Before the change it could take {old_most} times today's traffic."
 
 
 def _unknowns(version: Version) -> list[str]:

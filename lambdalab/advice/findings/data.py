@@ -130,7 +130,7 @@ class ReportData(NamedTuple):
     incidents: Sequence[Incident] = ()
     calm: Sequence[FunctionData] = ()  # the functions without those incidents
     fit_command: str = ""  # which fits the same exports
-    bill_notes: Sequence[str] = ()  # what the cost assumes, which bears on no verdict
+    assumptions: Sequence[str] = ()  # notes that bear on no verdict
     template: Template | None = None
 
 

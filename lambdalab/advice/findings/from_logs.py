@@ -100,7 +100,7 @@ def data_from_logs(
         observations.first_s,
         observations.last_s,
         (low_usd, high_usd) if low_usd < high_usd else None,
-        bill_notes=notes_about(of_the_bill),
+        assumptions=notes_about(of_the_bill),
         template=template,
     )
 

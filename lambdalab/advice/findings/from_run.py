@@ -38,7 +38,7 @@ class RunData(NamedTuple):
     result: Result
     functions: list[FunctionData]
     notes: list[str]
-    bill_notes: list[str]  # what the cost assumes, which bears on no verdict
+    assumptions: list[str]  # notes that bear on no verdict
 
 
 def data_from_run(experiment: Experiment, result: Result, prices: Prices, template: Template | None) -> RunData:
@@ -71,7 +71,7 @@ def data_from_run(experiment: Experiment, result: Result, prices: Prices, templa
 
     notes = []
     if unjudged := [data.name for data in functions if data.rests_on_guesses]:
-        notes.append(f"Too little is known to simulate these, so their figures mean nothing: {', '.join(unjudged)}.")
+        notes.append(f"These were not simulated, because too little is known about them: {', '.join(unjudged)}.")
     if template and all(dependency.table for dependency in scenario.dependencies.values()):
         notes.append(
             "A template does not show the limits of outside services, such as a database or a payment provider. "
@@ -81,7 +81,7 @@ def data_from_run(experiment: Experiment, result: Result, prices: Prices, templa
     notes += [which_prices] if prices.borrowed or prices.region != scenario.region else []
     if not _has_rows(result):
         basis = f"rest on its first {seconds(sample_s)}" if samples else "are missing"
-        notes.append(f"The run is too large to examine every call, so findings on memory, init and durations {basis}.")
+        left_out.append(f"The run is too large to examine whole, so findings on memory, init and durations {basis}.")
     return RunData(result, functions, notes, left_out)
 
 
@@ -107,7 +107,7 @@ def report_data(run: RunData) -> ReportData:
     }
     range_usd = _month_range_usd(run.functions, horizon_s)
     return ReportData(
-        run.functions, invocations, metrics, summed, run.notes, 0, horizon_s, range_usd, bill_notes=run.bill_notes
+        run.functions, invocations, metrics, summed, run.notes, 0, horizon_s, range_usd, assumptions=run.assumptions
     )
 
 

@@ -154,9 +154,10 @@ class StackRecommendation:
         if self.memory_trials:
             yield from _trial_parts(self.memory_trials)
         if self.further:
-            yield "Only you can judge these, so they are not in the plan:"
-            rows = ([one.description, dollars(one.saving_usd), some_of(_dearest(one), 3)] for one in self.further)
-            yield TextTable([["Change", "Saves a month", "Mostly in"], *rows], left=(0, 2))
+            yield "These would save more. They are not in the plan, because only you can judge them:"
+        for one in self.further:
+            saved = dollars(one.saving_usd)
+            yield f"- {one.description}. That saves {saved} a month, of which {_dearest(one)} saves the most."
         yield from self.notes
 
 
@@ -199,8 +200,8 @@ def _trial_parts(trials: tuple[MemoryTrial, ...]) -> Iterator[str | TextTable]:
         yield " ".join(ways)
 
 
-def _dearest(saving: FurtherSaving) -> list[str]:
-    return sorted(saving.functions, key=lambda name: -saving.functions[name])
+def _dearest(saving: FurtherSaving) -> str:
+    return max(saving.functions, key=lambda name: saving.functions[name])
 
 
 def _by_text(texts: Iterable[tuple[Any, str]]) -> list[str]:

@@ -5,6 +5,14 @@ parts:
     chapters:
       - file: book/checklist
       - file: book/lab
+  - caption: Guides
+    chapters:
+      - file: book/guides/start
+      - file: book/guides/launch
+      - file: book/guides/incident
+      - file: book/guides/bill
+      - file: book/guides/pull-requests
+      - file: book/guides/reuse-bugs
   - caption: One environment
     chapters:
       - file: notebooks/cold-starts

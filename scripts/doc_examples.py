@@ -1,8 +1,8 @@
 """Runs the examples of a page of the docs, in order, in an empty folder.
 
 A fence that starts with `# file: NAME` or `// file: NAME` is saved. A `python` fence is run. In a `console` fence, a
-line that starts with `$ ` must succeed and, if lines follow it, print those; `...` stands for any text. Other fences
-are not run.
+line that starts with `$ ` must succeed and, if lines follow it, print those; `...` stands for any text. `check` and
+`probe` may also exit with 1, which means that they found something. Other fences are not run.
 
 The tests hold every page to that. `python -m scripts.doc_examples PAGE...` rewrites the output that a page shows,
 wherever a command now prints something else. It leaves alone any output with `...` in it.
@@ -78,7 +78,8 @@ def output_of(command: str) -> str:
         stderr=subprocess.STDOUT,
         text=True,
     )
-    assert done.returncode == 0, f"$ {command}\n{done.stdout}"
+    has_findings = done.returncode == 1 and re.match("lambdalab (check|probe) ", command)
+    assert done.returncode == 0 or (has_findings and "Traceback" not in done.stdout), f"$ {command}\n{done.stdout}"
     return done.stdout
 
 

@@ -90,6 +90,7 @@ class Thread(SourceEvent):
     """Makes a step's calls, one after another. As an event, it is the moment at which it goes on."""
 
     environment: EnvironmentState
+    outer: Thread  # the one that waits for its invocation, if any
     generation: int  # its environment's, when it started; if they differ, its invocation has timed out
     serial: int  # rises at each answer, so that a later one is known to be stale
     elapsed_s: float  # since the handler started
@@ -109,6 +110,7 @@ class Job(SourceEvent):
 
     step: LinkedStep
     caller: Thread
+    environment: EnvironmentState
     serial: int
     luck: int
     arrived_s: float

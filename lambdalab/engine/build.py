@@ -78,6 +78,7 @@ def build_run(
         regional_scaling=TokenBucket(rule.burst, rule.per_minute / 60, rule.refill_every_s) if is_regional else None,  # type: ignore[attr-defined]
         gateway=TokenBucket(account.gateway_burst, account.gateway_rate_per_s),
     )
+    run.world.timers = Slab(state.Timer, run.budgets.in_flight)
     for name in sorted(scenario.functions | scenario.workflows):
         _add_function(run, name)
     run.world.arrivals, run.world.source_count = Tournament(list(run.sources.values())), len(run.sources)
@@ -140,7 +141,6 @@ def _add_source(run: Run, name: str, function: state.FunctionState, needs: Needs
         horizon_s=scenario.horizon_s,
         end_s=scenario.horizon_s + scenario.drain_s,
         gaps=streams.gaps(scenario.traffic_phases(name), scenario.horizon_s),
-        timers=Slab(state.Timer, budgets.in_flight),
         keeps_requests=run.record,
         flow_counters=new_counters(run.counting, budgets.periods) if needs.flows else None,
         dead_letters=state.Lane() if needs.redrives else None,

@@ -12,7 +12,7 @@ from lambdalab.engine.rules.environments import close_function, open_function, r
 from lambdalab.engine.rules.invocations import answer, finish, resume
 from lambdalab.engine.rules.random_numbers import draw
 from lambdalab.engine.rules.requests import drop_reference, fail, lose_dead_letters, set_timer
-from lambdalab.engine.runtime.primitives import call_python, hot, kernel, prefetch_struct
+from lambdalab.engine.runtime.primitives import call_python, hot, kernel, prefetch, prefetch_struct
 from lambdalab.engine.runtime.slabs import give_back
 from lambdalab.engine.state import (
     ASYNC,
@@ -37,6 +37,7 @@ from lambdalab.engine.triggers import asynchronous, dispatch, pings, pollers, qu
 from lambdalab.engine.workflow_state import as_branch, as_fork
 
 WORK_BETWEEN_REPORTS = 16_384  # events; each report lets Python show progress and see Ctrl-C
+_SOURCES_IN_CACHE = 32
 
 
 @kernel
@@ -123,6 +124,17 @@ def _expect_next(source: SourceState, arrivals: tournament.Tournament) -> float:
 
 
 @hot
+def _prefetch_next_source(world: World) -> None:
+    """Among many sources, the one of the next event has seldom stayed in the processor's cache."""
+    coming = as_source_event(world.calendar.first)
+    if world.source_count > _SOURCES_IN_CACHE and coming:
+        for offset in (0, 64, 128, 192, 256, 320):
+            prefetch(coming.source, offset)
+        prefetch(coming.request, 0)
+        prefetch(coming.request, 96)
+
+
+@hot
 def _finish(environment: EnvironmentState, now: float) -> None:
     """Past the drain limit, invocations under way still end and are billed, but nothing follows from them."""
     source, request = environment.source, environment.request
@@ -130,6 +142,7 @@ def _finish(environment: EnvironmentState, now: float) -> None:
         prefetch_struct(as_traced(request))
         prefetch_struct(environment.batch)
         prefetch_struct(environment.delivery)
+        _prefetch_next_source(source.world)
     finish(source, environment, now)
     if source.traced and as_traced(request).caller:
         synchronous.callee_finished(source, environment, request, now)
@@ -154,11 +167,12 @@ def _finish(environment: EnvironmentState, now: float) -> None:
 @kernel
 def _fire(world: World, event: CalendarEvent, now: float) -> None:
     kind = event.kind
+    _prefetch_next_source(world)
     if kind >= events.FIRST_TIMER:
         timer = as_timer(event)
         if now <= timer.source.end_s or kind <= events.TRY_TIMES_OUT:
             _fire_timer(timer.source, timer, now)
-        give_back(timer.source.timers, timer)
+        give_back(world.timers, timer)
     elif kind == events.MESSAGE_ARRIVES:
         dispatch.message_arrived(as_message(event), now)
     elif kind == events.JOB_SERVED or kind == events.JOB_REFUSED:

@@ -36,6 +36,7 @@ class World(Struct):
     fault: int
     control: Struct  # null if no setting ever changes
     next_change_s: float  # no handler runs ahead past this
+    timers: Slab
     flows: Slab
     writes: Slab
     messages: Slab
@@ -105,68 +106,67 @@ class FunctionState(Struct):
 class SourceState(Struct):
     """One way into a function: its traffic, its trigger, and what the handler does with its requests."""
 
-    place: int  # in the tournament of arrivals
+    # What most requests touch comes first, so that it takes few cache lines
     function: FunctionState
     world: World
     calendar: Calendar  # the world's, one step nearer
-    counters: Inside[Counters]
+    handler: HandlerState
+    poller: Poller
     seed: int
-    trigger: int
+    trigger: Int8
     traced: bool  # it has some feature of applications, so its requests are `TracedRequest`s
     keyed: bool  # and its handler's times go by each request's identity, and its steps by threads
     traced_or_recorded: bool  # this and the next spare the usual request several tests
     tries_arrivals_at_once: bool
     rate_capped: bool  # on demand; provisioned concurrency always is
-    horizon_s: float
+    can_fail: bool
+    works_on_records: bool
+    keeps_requests: bool
+    loops_for_ever: bool  # so its flows, which may never end, keep no record of its writes
+    loop_number: Int32
+    lineage_unit: int  # one invocation of its function, in a request's lineage. 0 if Lambda never stops it
+    timeout_s: float
     end_s: float  # the drain limit
-    last_progress_s: float
-    receives_at_progress: int
+    wait_for_free_s: float
+    filter_share: float
+    delivery_time: Quantiles  # this and the next two are null if there is none
+    delay: Quantiles
+    gateway: TokenBucket  # the account's throttle
+    flow_counters: Counters  # of the flows that enter here. Null if it neither reaches a function nor is reached
+    use_by_entry: Floats  # billed ms and invocations for each entry. Null if only one reaches it
+    requests: Inside[Slab]
+    counters: Inside[Counters]
+
+    # The traffic from outside
+    place: int  # in the tournament of arrivals
+    horizon_s: float
     gaps: Inside[Draws]
     drawn_s: float  # their sum so far
     following_s: float  # the arrival after the next, drawn early so that nothing waits for it
-    requests: Inside[Slab]
-    timers: Slab
-    keeps_requests: bool
-    number: int  # among its function's sources
-    next_source: SourceState
-
-    # The handler
-    timeout_s: float
+    outside_requests: int
     durations: Inside[Draws]  # one for each arrival, or for each batch of new requests
     retry_durations: Draws
-    can_fail: bool
-    works_on_records: bool
-    handler: HandlerState
 
     # The trigger
     policy: Inside[RetryPolicy]  # the caller's retries, or Lambda's own after a throttle
     quotas: QuotaState
     callers: int
-    wait_for_free_s: float
     max_retries: int
     max_age_s: float
     keeps_failures: bool
     delivery_failure_rate: float
-    poller: Poller
-
-    # In front of the trigger
-    filter_share: float
-    delivery_time: Quantiles  # this and each of the next are null if there is none
-    delay: Quantiles
-    gateway: TokenBucket  # the account's throttle
-    throttle: TokenBucket  # the route's, or else the stage's
+    throttle: TokenBucket  # the gateway's route's, or else its stage's. This and the next are null if there is none
     authorizer: AuthorizerState
     gateway_times_out: bool  # no later than the caller would
 
+    number: int  # among its function's sources
+    next_source: SourceState
+    last_progress_s: float
+    receives_at_progress: int
+
     # In an application
     workflow: Struct  # null unless this stands for a workflow, whose executions are then its requests
-    outside_requests: int
-    flow_counters: Counters  # of the flows that enter here. Null if it neither reaches a function nor is reached
     entry_number: int
-    use_by_entry: Floats  # billed ms and invocations for each entry. Null if only one reaches it
-    loop_number: int
-    lineage_unit: int  # one invocation of its function, in a request's lineage. 0 if Lambda never stops it
-    loops_for_ever: bool  # so its flows, which may never end, keep no record of its writes
     dead_letters: Lane  # null unless they will be redriven
     dead_letter_retention_s: float
     last_redrive_s: float

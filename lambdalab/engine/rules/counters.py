@@ -82,14 +82,16 @@ class Counters(Struct):
     latencies: Ints
     last_bin: int  # counted one success late, which gives its memory time to arrive
     busy_s: float
-    provisioned_init_ms: int
+    since_s: float  # the end of the warm-up
+    until_s: float  # the horizon
     finished_s: float
+    step_calls: int
 
     starts: Ints  # by kind, but not the warm ones
     outcomes: Ints  # by kind, but not the successes
     throttles: Ints  # by cause
     spillovers: Ints
-    step_calls: int
+    provisioned_init_ms: int
     failed: int
     dead_letters: int
     expired: int
@@ -108,8 +110,6 @@ class Counters(Struct):
 
     period_s: float
     periods: Slab
-    since_s: float  # the end of the warm-up
-    until_s: float  # the horizon
     keeps_quiet_periods: bool  # for their peaks, which are those of all the function's sources
     in_warmup: bool
     ended_in_warmup: int  # `requests` also numbers them, so it is never reset

@@ -13,7 +13,7 @@ from lambdalab.engine.rules.random_numbers import TABLE_KEY, key_for, mixed, uni
 from lambdalab.engine.rules.requests import drop_reference
 from lambdalab.engine.rules.steps import commit_traced, reach
 from lambdalab.engine.rules.tables import take_units
-from lambdalab.engine.runtime.primitives import hot, kernel, prefetch
+from lambdalab.engine.runtime.primitives import hot, kernel, prefetch_struct
 from lambdalab.engine.runtime.slabs import give_back, take
 from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import EnvironmentState, SourceState, as_function
@@ -40,6 +40,7 @@ def submit(thread: Thread, step: LinkedStep, luck: int, now: float) -> bool:
     job = as_job(take(dependency.jobs))
     job.source, job.step, job.caller, job.serial = source, step, thread, thread.serial
     job.luck, job.arrived_s, job.request = mixed(luck, 0), now, thread.request
+    job.environment = environment
     if step.commit_bit:
         job.is_first_call, job.is_repeat = thread.call == 0, thread.gave_up_on_one
         job.request.references += 1
@@ -178,10 +179,13 @@ def dispatch(dependency: DependencyState, now: float) -> None:
             break
     while dependency.waiting.first and dependency.busy < dependency.workers:
         dependency.queued -= 1
-        _serve(dependency, _pop(dependency.waiting), now)
-        if dependency.waiting.first:  # which may have waited long enough to leave the processor's cache
-            prefetch(dependency.waiting.first, 0)
-            prefetch(dependency.waiting.first, 100)
+        job = _pop(dependency.waiting)
+        _serve(dependency, job, now)
+        # These may have waited long enough to leave the processor's cache.
+        prefetch_struct(dependency.waiting.first)
+        prefetch_struct(job.caller)
+        prefetch_struct(job.environment)
+        prefetch_struct(as_traced(job.request))
 
 
 @hot

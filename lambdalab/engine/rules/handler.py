@@ -4,6 +4,7 @@ It runs ahead of the clock for as long as nothing else can affect it: up to a ca
 function, or a change of settings.
 """
 
+from lambdalab.engine.application_state import as_traced
 from lambdalab.engine.calendar.clock import SLACK_S
 from lambdalab.engine.rules.flows import hold_flows
 from lambdalab.engine.rules.quantiles import sample
@@ -11,7 +12,7 @@ from lambdalab.engine.rules.random_numbers import DURATION, POISON, RECORD, RECO
 from lambdalab.engine.rules.requests import count_completion, identity_of
 from lambdalab.engine.rules.steps import PASSED, PAUSED, RAISED, run_steps
 from lambdalab.engine.rules.threads import run_threads
-from lambdalab.engine.runtime.primitives import at, count_up_to, hot, prefetch
+from lambdalab.engine.runtime.primitives import at, count_up_to, hot, prefetch, prefetch_struct
 from lambdalab.engine.runtime.slabs import take
 from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import ERROR, SUCCESS, EnvironmentState, FunctionState, Request, SourceState, as_quota
@@ -52,6 +53,8 @@ def work_on_records(source: SourceState, environment: EnvironmentState, now: flo
         delivery = environment.delivery
         request = delivery.request if delivery else environment.request
         verdict = PASSED
+        if delivery and delivery.next:
+            prefetch_struct(as_traced(delivery.next.request))
         if not environment.in_record:
             run = delivery.run if delivery else environment.run
             if handler.record_times:

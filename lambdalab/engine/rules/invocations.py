@@ -87,11 +87,12 @@ def resume(source: SourceState, environment: EnvironmentState, now: float) -> No
 @kernel
 def answer(thread: Thread, serial: int, ending: int, now: float) -> None:
     """Ends a try that a handler's thread waits for, if it still does."""
-    environment = thread.environment
-    prefetch_struct(environment)
-    prefetch_struct(as_traced(thread.request))
+    environment, outer = thread.environment, thread.outer
+    if outer:  # a chain of calls returns one by one, and each has waited long enough to leave the processor's cache
+        prefetch_struct(outer.outer)
+        prefetch_struct(outer.environment)
+        prefetch_struct(as_traced(outer.request))
     if threads.take_answer(thread, serial, ending, now) and threads.go_on(thread, now):
-        prefetch_struct(as_traced(environment.request).caller)  # which may be answered next
         resume(environment.source, environment, now)
 
 

@@ -182,7 +182,7 @@ def give_up(source: SourceState, request: Request, now: float, last: Request) ->
 
 @kernel
 def set_timer(source: SourceState, kind: int, now: float, time_s: float) -> Timer:
-    timer = as_timer(take(source.timers))
+    timer = as_timer(take(source.world.timers))
     timer.source = source
     schedule(source.calendar, timer, kind, now, time_s)
     return timer

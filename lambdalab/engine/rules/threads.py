@@ -68,6 +68,7 @@ def start_step(source: SourceState, environment: EnvironmentState, request: Requ
         thread = as_thread(take(source.world.threads))
         thread.source, thread.environment, thread.request = source, environment, request
         thread.generation, thread.elapsed_s, thread.stage = environment.generation, elapsed_s, _NEXT_CALL
+        thread.outer = as_traced(request).caller
         environment.threads += 1
         _run(thread, now)
 

@@ -12,7 +12,7 @@ from lambdalab.engine.rules.counters import Period
 from lambdalab.engine.rules.limits import has_token
 from lambdalab.engine.rules.random_numbers import WAIT, key_for, uniform
 from lambdalab.engine.rules.requests import append, drop_reference, fail, identity_of, period_at, set_timer, succeed
-from lambdalab.engine.runtime.primitives import at, hot, kernel
+from lambdalab.engine.runtime.primitives import at, hot, kernel, prefetch, prefetch_struct
 from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import (
     IN_FLIGHT,
@@ -133,9 +133,13 @@ def _receive(source: SourceState, now: float) -> Batch:
     while poller.first_ready and batch.size < poller.batch_size:
         lane = poller.first_ready
         poller.first_ready, lane.is_ready = lane.next_ready, False
+        if lane.next_ready:  # a backlog has long left the processor's cache
+            prefetch(lane.next_ready.first, 0)
+            prefetch(lane.next_ready.next_ready, 0)
         while lane.first and batch.size < poller.batch_size:
             request = lane.first
             lane.first = request.next
+            prefetch_struct(lane.first)
             if request.state == WAITING:
                 poller.visible -= 1
                 age_s = now - request.arrived_s

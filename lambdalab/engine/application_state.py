@@ -8,6 +8,7 @@ from lambdalab.engine.rules.counters import Counters
 from lambdalab.engine.rules.limits import TokenBucket
 from lambdalab.engine.rules.quantiles import Quantiles
 from lambdalab.engine.rules.tables import TableState
+from lambdalab.engine.runtime.linked import LinkedList
 from lambdalab.engine.runtime.primitives import caster
 from lambdalab.engine.runtime.slabs import Slab
 from lambdalab.engine.runtime.structs import Inside, Int32, Struct, struct
@@ -121,14 +122,6 @@ class Job(SourceEvent):
 
 
 @struct
-class JobQueue(Struct):
-    """Jobs in order of arrival."""
-
-    first: Job
-    last: Job
-
-
-@struct
 class DependencyState(CalendarEvent):
     """As an event, it is the next borrow timeout or, with no proxy, the next look for environments that have gone."""
 
@@ -136,14 +129,14 @@ class DependencyState(CalendarEvent):
     latency: Inside[Quantiles]
     workers: int
     busy: int
-    waiting: Inside[JobQueue]  # for a worker
+    waiting: Inside[LinkedList]  # jobs, for a worker
     queued: int  # there, or for a connection
     connections: int
     open: int
     per_environment: int
     proxied: bool
     timed: bool
-    borrowers: Inside[JobQueue]
+    borrowers: Inside[LinkedList]
     borrow_timeout_s: float
     table: TableState  # null unless it is one
     users: ListNode

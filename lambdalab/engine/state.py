@@ -12,6 +12,7 @@ from lambdalab.engine.rules.counters import Counters, Period
 from lambdalab.engine.rules.limits import ConcurrencyPool, RateGrowth, TokenBucket
 from lambdalab.engine.rules.quantiles import Quantiles
 from lambdalab.engine.rules.random_numbers import Draws
+from lambdalab.engine.runtime.linked import LinkedList
 from lambdalab.engine.runtime.primitives import call_python, caster, kernel
 from lambdalab.engine.runtime.slabs import Slab
 from lambdalab.engine.runtime.structs import Floats, Inside, Int8, Int32, Struct, struct
@@ -357,7 +358,7 @@ class Timer(SourceEvent):
 
 
 @struct
-class Lane(Struct):
+class Lane(LinkedList):
     """Requests in order: a standard queue, a FIFO group, or a shard's share of the parallelization factor."""
 
     first: Request
@@ -382,11 +383,16 @@ class Delivery(Struct):
 
 
 @struct
+class Deliveries(LinkedList):
+    first: Delivery
+    last: Delivery
+
+
+@struct
 class Batch(SourceEvent):
     """As an event, it is the end of its visibility timeout, or its next try after a throttle."""
 
-    first: Delivery
-    last: Delivery
+    deliveries: Inside[Deliveries]
     size: int
     lane: Lane
     visible_s: float

@@ -103,7 +103,7 @@ def _counted(counters: Counters) -> dict[str, Any]:
     totals["requests"] -= counters.ended_in_warmup
     totals["succeeded"] = int(latency_counts.sum())
     rows = counters.periods.take_rows()
-    first_counted = np.count_nonzero(rows["in_warmup"])
+    first_counted = int(np.count_nonzero(rows["in_warmup"]))
     throttles, spillovers = counters.throttles.tolist(), counters.spillovers.tolist()
     return {
         "totals": totals,
@@ -181,7 +181,9 @@ def _of_function(run: Run, name: str, provisioner: Provisioner | None) -> Tally:
 def _of_workflow(source: SourceState) -> Tally:
     """Its requests are executions, and its outcomes the errors that they failed with."""
     errors = zip(source.workflow.error_names[1:], source.counters.outcomes[1:].tolist(), strict=True)
-    return Tally(**_of_source(source) | {"outcomes": dict(errors)})
+    fields = _of_source(source)
+    fields["outcomes"] = dict(errors)
+    return Tally(**fields)
 
 
 def _summed(parts: Sequence[Tally]) -> dict[str, Any]:

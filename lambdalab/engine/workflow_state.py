@@ -6,6 +6,7 @@ from lambdalab.engine.application_state import LinkedStep, TracedRequest
 from lambdalab.engine.rules.backoff import QuotaState, RetryPolicy
 from lambdalab.engine.rules.limits import TokenBucket
 from lambdalab.engine.rules.quantiles import Quantiles
+from lambdalab.engine.runtime.linked import LinkedList
 from lambdalab.engine.runtime.primitives import caster
 from lambdalab.engine.runtime.slabs import Slab
 from lambdalab.engine.runtime.structs import Inside, Ints, Struct, struct
@@ -113,8 +114,7 @@ class WorkflowQuotas(Struct):
     express_starts: Inside[TokenBucket]
     open_executions: int
     open_map_runs: int
-    first_waiting: Branch  # for a Map Run to close
-    last_waiting: Branch
+    waiting: Inside[LinkedList]  # branches, for a Map Run to close
 
 
 @struct

@@ -61,7 +61,7 @@ class Result:
     def totals(self, prices: Prices | None = None) -> dict[str, dict[str, Any]]:
         """The summary as plain numbers, by function."""
         charges = self._charges(prices)
-        return {name: row | {"cost_usd": sum(charges[name].values())} for name, row in self._summaries.items()}
+        return {name: {**row, "cost_usd": sum(charges[name].values())} for name, row in self._summaries.items()}
 
     @cached_property
     def _summaries(self) -> Totals:

@@ -1,6 +1,6 @@
 """A shared dependency: connections or a table's capacity, then a first-come-first-served queue for its workers."""
 
-from lambdalab.engine.application_state import DependencyState, Job, JobQueue, LinkedStep, Thread, as_job, as_traced
+from lambdalab.engine.application_state import DependencyState, Job, LinkedStep, Thread, as_job, as_traced
 from lambdalab.engine.calendar.calendar_queue import schedule
 from lambdalab.engine.calendar.clock import on_clock
 from lambdalab.engine.calendar.events import DEPENDENCY_TIMER, JOB_ADMITTED, JOB_REFUSED, JOB_SERVED
@@ -13,9 +13,9 @@ from lambdalab.engine.rules.random_numbers import TABLE_KEY, key_for, mixed, uni
 from lambdalab.engine.rules.requests import drop_reference
 from lambdalab.engine.rules.steps import commit_traced, reach
 from lambdalab.engine.rules.tables import take_units
+from lambdalab.engine.runtime.linked import append, pop
 from lambdalab.engine.runtime.primitives import hot, kernel, prefetch_struct
 from lambdalab.engine.runtime.slabs import give_back, take
-from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import EnvironmentState, SourceState, as_function
 
 # Idle environments go unnoticed until something looks. That is done this often while connections are being opened,
@@ -132,23 +132,6 @@ def timer_fired(dependency: DependencyState, now: float) -> None:
             _set_timer(dependency, user, now, now + _QUIET_SWEEP_S)
 
 
-@hot
-def _push(queue: JobQueue, job: Job) -> None:
-    job.next = NULL
-    if queue.first:
-        queue.last.next = job
-    else:
-        queue.first = job
-    queue.last = job
-
-
-@hot
-def _pop(queue: JobQueue) -> Job:
-    job = queue.first
-    queue.first = as_job(job.next)
-    return job
-
-
 @kernel
 def admit(job: Job, now: float) -> None:
     dependency = job.step.dependency
@@ -156,7 +139,7 @@ def admit(job: Job, now: float) -> None:
         _serve(dependency, job, now)
         return
     job.borrow_by_s = on_clock(now + dependency.borrow_timeout_s)
-    _push(dependency.borrowers if dependency.proxied else dependency.waiting, job)
+    append(dependency.borrowers if dependency.proxied else dependency.waiting, job)
     dependency.queued += 1
     dispatch(dependency, now)
     period = dependency.counters.period
@@ -167,22 +150,22 @@ def admit(job: Job, now: float) -> None:
 def dispatch(dependency: DependencyState, now: float) -> None:
     """Hands out the connections and workers that are free."""
     while dependency.borrowers.first:
-        job = dependency.borrowers.first
+        job = as_job(dependency.borrowers.first)
         if dependency.open < dependency.connections:
             _open(dependency, 1, now)
-            _push(dependency.waiting, _pop(dependency.borrowers))
+            append(dependency.waiting, pop(dependency.borrowers))
         elif job.borrow_by_s <= now:
             dependency.queued -= 1
-            _refuse(dependency, _pop(dependency.borrowers), FULL, now, now)
+            _refuse(dependency, as_job(pop(dependency.borrowers)), FULL, now, now)
         else:
             _set_timer(dependency, job.source, now, job.borrow_by_s)
             break
     while dependency.waiting.first and dependency.busy < dependency.workers:
         dependency.queued -= 1
-        job = _pop(dependency.waiting)
+        job = as_job(pop(dependency.waiting))
         _serve(dependency, job, now)
         # These may have waited long enough to leave the processor's cache.
-        prefetch_struct(dependency.waiting.first)
+        prefetch_struct(as_job(dependency.waiting.first))
         prefetch_struct(job.caller)
         prefetch_struct(job.environment)
         prefetch_struct(as_traced(job.request))

@@ -87,7 +87,7 @@ def leave_flows(source: SourceState, environment: EnvironmentState, now: float, 
     if not batch:
         _leave(source, environment.request, now, billed_ms, 1)
         return
-    delivery = batch.first
+    delivery = batch.deliveries.first
     while delivery:
         _leave(source, delivery.request, now, billed_ms, batch.size)
         delivery = delivery.next

@@ -21,7 +21,7 @@ from lambdalab.engine.state import ERROR, SUCCESS, EnvironmentState, FunctionSta
 @hot
 def begin_records(source: SourceState, environment: EnvironmentState) -> None:
     if source.poller:
-        environment.delivery = environment.batch.first
+        environment.delivery = environment.batch.deliveries.first
     else:  # its last invocation may have been another source's
         environment.batch, environment.delivery = NULL, NULL
     environment.in_record, environment.timeout_s = False, source.timeout_s

@@ -6,15 +6,14 @@ from lambdalab.engine.rules.counters import Period, count_latency, open_period
 from lambdalab.engine.rules.flows import end_part, release_flow
 from lambdalab.engine.rules.quantiles import sample
 from lambdalab.engine.rules.random_numbers import DELIVERY, DELIVERY_TIME, key_for, uniform
+from lambdalab.engine.runtime.linked import append
 from lambdalab.engine.runtime.primitives import hot, kernel
 from lambdalab.engine.runtime.slabs import give_back, take
-from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import (
     DEAD_LETTER,
     DROPPED,
     SUCCEEDED,
     WAITING,
-    Lane,
     Request,
     SourceState,
     Timer,
@@ -80,16 +79,6 @@ def drop_reference(source: SourceState, request: Request) -> None:
 def identity_of(source: SourceState, request: Request) -> int:
     """What the request's chances are keyed by, so that they are the same under another setting."""
     return as_traced(request).identity if source.traced else request.number
-
-
-@hot
-def append(lane: Lane, request: Request) -> None:
-    request.next = NULL
-    if lane.first:
-        lane.last.next = request
-    else:
-        lane.first = request
-    lane.last = request
 
 
 @hot

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lambdalab.engine.runtime.primitives import call_python, caster, hot
+from lambdalab.engine.runtime.linked import Link, as_link
+from lambdalab.engine.runtime.primitives import call_python, hot
 from lambdalab.engine.runtime.structs import Struct, address_of, struct
 from lambdalab.support.errors import InputError
 
@@ -30,20 +31,13 @@ class MemoryBudget:
 
 
 @struct
-class FreeItem(Struct):
-    """A struct that has been given back."""
-
-    next: FreeItem
-
-
-@struct
 class Slab(Struct):
     """Hands out structs of one type, `together` at a time. A new one is zeroed; a reused one is not.
 
     Each counts `weight` times against the budget.
     """
 
-    free: FreeItem
+    free: Link
     cursor: int
     end: int
     stride: int
@@ -77,11 +71,8 @@ def joined_rows(tables: Sequence[Rows]) -> Rows:
     return np.concatenate([table.view((np.void, table.itemsize)) for table in tables]).view(tables[0].dtype)
 
 
-as_free = caster(FreeItem)
-
-
 @hot
-def take(slab: Slab) -> FreeItem:
+def take(slab: Slab) -> Link:
     item = slab.free
     if item:
         slab.free = item.next
@@ -89,10 +80,10 @@ def take(slab: Slab) -> FreeItem:
     if slab.cursor == slab.end:
         call_python(slab.owner)
     slab.cursor += slab.stride
-    return as_free(slab.cursor - slab.stride)
+    return as_link(slab.cursor - slab.stride)
 
 
 @hot
 def give_back(slab: Slab, item: Struct) -> None:
-    as_free(item).next = slab.free
-    slab.free = as_free(item)
+    as_link(item).next = slab.free
+    slab.free = as_link(item)

@@ -67,7 +67,7 @@ def address_of(target: Any) -> int:
     if type(target) is not np.ndarray:
         return ctypes.addressof(target) if target else 0
     if target.size and not target.dtype.names:  # a third of the time that `.ctypes` takes
-        return ctypes.addressof(ctypes.c_char.from_buffer(target))
+        return ctypes.addressof(ctypes.c_char.from_buffer(target))  # type: ignore[arg-type]
     return target.ctypes.data
 
 

@@ -4,6 +4,7 @@ from lambdalab.engine.rules.environments import acquire
 from lambdalab.engine.rules.invocations import start
 from lambdalab.engine.rules.random_numbers import LANE, draw, key_for, uniform
 from lambdalab.engine.rules.requests import count_receive, count_run, drop_reference, identity_of
+from lambdalab.engine.runtime.linked import append
 from lambdalab.engine.runtime.primitives import at, count_up_to, hot
 from lambdalab.engine.runtime.slabs import give_back, take
 from lambdalab.engine.runtime.structs import NULL
@@ -42,7 +43,7 @@ def lane_of(source: SourceState, request: Request) -> Lane:
 def new_batch(source: SourceState) -> Batch:
     batch = as_batch(take(source.poller.batches))
     batch.source = source
-    batch.first = NULL
+    batch.deliveries.first = NULL
     batch.size = batch.throttles = 0
     return batch
 
@@ -51,12 +52,7 @@ def new_batch(source: SourceState) -> Batch:
 def add_to_batch(source: SourceState, batch: Batch, request: Request) -> None:
     delivery = as_delivery(take(source.poller.deliveries))
     delivery.request, delivery.done = request, False
-    delivery.next = NULL
-    if batch.first:
-        batch.last.next = delivery
-    else:
-        batch.first = delivery
-    batch.last = delivery
+    append(batch.deliveries, delivery)
     batch.size += 1
     request.references += 1
     request.state = IN_FLIGHT
@@ -67,14 +63,14 @@ def add_to_batch(source: SourceState, batch: Batch, request: Request) -> None:
 def invoke_batch(source: SourceState, batch: Batch, now: float) -> EnvironmentState:
     """The environment that now runs the batch. Null if it was throttled."""
     source.world.work_before_report -= batch.size
-    head = batch.first.request
+    head = batch.deliveries.first.request
     is_new = head.attempts == 1 and not batch.throttles
     duration_s = 0.0 if source.keyed else draw(source.durations if is_new else source.retry_durations)
     environment = acquire(source, now)
     if not environment:
         batch.throttles += 1
         return environment
-    delivery = batch.first
+    delivery = batch.deliveries.first
     while delivery:
         delivery.run = count_run(source, delivery.request)
         delivery = delivery.next
@@ -86,7 +82,7 @@ def invoke_batch(source: SourceState, batch: Batch, now: float) -> EnvironmentSt
 
 @hot
 def discard_batch(source: SourceState, batch: Batch) -> None:
-    delivery = batch.first
+    delivery = batch.deliveries.first
     while delivery:
         following = delivery.next
         drop_reference(source, delivery.request)

@@ -1,12 +1,11 @@
 """The way in: a new request goes to its source's trigger, whether it came from outside or from another function."""
 
 from lambdalab.aws.limits import RECURSION_LIMIT
-from lambdalab.engine.application_state import FROM_OUTSIDE, Message, TracedRequest, as_message, as_traced
+from lambdalab.engine.application_state import FROM_OUTSIDE, Message, TracedRequest, as_traced
 from lambdalab.engine.calendar.calendar_queue import next_time
 from lambdalab.engine.calendar.events import (
     DELAY_ENDS,
     LOOP_DEAD_LETTER,
-    MESSAGE_ARRIVES,
     POLL_SENT,
     REDRIVE,
     STOP_WAITING,
@@ -30,7 +29,7 @@ from lambdalab.engine.rules.requests import (
     set_request_timer,
     set_timer,
 )
-from lambdalab.engine.runtime.primitives import hot, kernel, prefetch_struct
+from lambdalab.engine.runtime.primitives import hot, kernel
 from lambdalab.engine.runtime.slabs import give_back
 from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import (
@@ -159,8 +158,6 @@ def _arrive_traced(source: SourceState, now: float, next_s: float) -> None:
 def message_arrived(message: Message, now: float) -> None:
     """The send or the call has been made. A send has yet to be delivered."""
     source = message.source
-    if message.next and message.next.kind == MESSAGE_ARRIVES:  # a fan-out, whose targets are seldom in the cache
-        prefetch_struct(as_message(message.next).source)
     if _is_filtered_out(source, message.identity):
         end_part(message.flow, now, False)
         release_flow(source, message.flow)

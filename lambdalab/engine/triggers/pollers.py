@@ -77,7 +77,7 @@ def release_poller(source: SourceState, environment: EnvironmentState, now: floa
         poller.active -= 1
     if environment.attempt == 1:
         # By Little's law, the traffic needs `work_s / sent_s` pollers. A backlog that was sent at once needs all.
-        reached_s = max(poller.reached_s, environment.batch.last.request.arrived_s)
+        reached_s = max(poller.reached_s, environment.batch.deliveries.last.request.arrived_s)
         poller.sent_s = _FADE * poller.sent_s + reached_s - poller.reached_s
         poller.work_s = _FADE * poller.work_s + now - environment.started_s + poller.overhead_s
         poller.reached_s = reached_s

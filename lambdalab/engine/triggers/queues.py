@@ -11,7 +11,8 @@ from lambdalab.engine.rules.backoff import REFUSED, wait_before
 from lambdalab.engine.rules.counters import Period
 from lambdalab.engine.rules.limits import has_token
 from lambdalab.engine.rules.random_numbers import WAIT, key_for, uniform
-from lambdalab.engine.rules.requests import append, drop_reference, fail, identity_of, period_at, set_timer, succeed
+from lambdalab.engine.rules.requests import drop_reference, fail, identity_of, period_at, set_timer, succeed
+from lambdalab.engine.runtime.linked import append
 from lambdalab.engine.runtime.primitives import at, hot, kernel, prefetch, prefetch_struct
 from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import (
@@ -184,7 +185,7 @@ def deliver(source: SourceState, batch: Batch, now: float) -> None:
 @kernel
 def _throttled(source: SourceState, batch: Batch, now: float) -> None:
     poller = source.poller
-    luck = uniform(key_for(source.seed, WAIT, identity_of(source, batch.first.request), batch.throttles))
+    luck = uniform(key_for(source.seed, WAIT, identity_of(source, batch.deliveries.first.request), batch.throttles))
     wait_s = wait_before(source.policy, batch.throttles - 1, REFUSED, 0.0, luck)
     pollers.back_off(poller)
     if poller.holds_throttled and now + wait_s < batch.visible_s:
@@ -207,7 +208,7 @@ def messages_finished(source: SourceState, environment: EnvironmentState, now: f
     batch.running = False
     left = batch.size
     if environment.outcome == SUCCESS and (batch.hidden or poller.late_delete):
-        delivery = batch.first
+        delivery = batch.deliveries.first
         while delivery:
             if delivery.done:
                 _delete(source, delivery.request, now)
@@ -241,7 +242,7 @@ def visibility_ended(source: SourceState, batch: Batch, now: float) -> None:
     poller = source.poller
     batch.timed = batch.hidden = False
     returned = as_request(0)
-    delivery = batch.first
+    delivery = batch.deliveries.first
     while delivery:
         request = delivery.request
         if request.state == IN_FLIGHT:
@@ -283,7 +284,7 @@ def expire_visible(source: SourceState) -> None:
 @kernel
 def expire_hidden(source: SourceState, batch: Batch) -> None:
     """The same for a batch that was hidden at the drain limit, unless a handler was still at work on it."""
-    delivery = batch.first
+    delivery = batch.deliveries.first
     while delivery and not batch.running:
         _expire_by_the_end(source, delivery.request)
         delivery = delivery.next

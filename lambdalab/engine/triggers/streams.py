@@ -7,7 +7,8 @@ from lambdalab.engine.calendar.clock import SLACK_S, on_clock
 from lambdalab.engine.calendar.events import SHARD_POLL
 from lambdalab.engine.rules.backoff import FAILED, wait_before
 from lambdalab.engine.rules.random_numbers import WAIT, key_for, uniform
-from lambdalab.engine.rules.requests import append, give_up, identity_of, join_backlog, period_at, set_timer, succeed
+from lambdalab.engine.rules.requests import give_up, identity_of, join_backlog, period_at, set_timer, succeed
+from lambdalab.engine.runtime.linked import append
 from lambdalab.engine.runtime.primitives import at, hot, kernel
 from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import SUCCESS, Batch, EnvironmentState, Lane, Request, SourceState
@@ -116,7 +117,7 @@ def _advance(source: SourceState, lane: Lane, now: float) -> None:
             break
         request = request.next
     period = period_at(source, now, False)
-    period.oldest_s = max(period.oldest_s, now - batch.last.request.arrived_s)
+    period.oldest_s = max(period.oldest_s, now - batch.deliveries.last.request.arrived_s)
     if invoke_batch(source, batch, now):
         lane.in_flight, poller.running = 1, poller.running + 1
     else:
@@ -157,7 +158,7 @@ def records_finished(source: SourceState, environment: EnvironmentState, now: fl
     poller, batch = source.poller, environment.batch
     lane, left = batch.lane, batch.size
     lane.in_flight, poller.running = 0, poller.running - 1
-    delivery = batch.first
+    delivery = batch.deliveries.first
     while environment.outcome == SUCCESS and delivery and delivery.done:
         source.counters.period.waiting -= 1
         succeed(source, _take_head(lane), now)
@@ -180,7 +181,7 @@ def records_finished(source: SourceState, environment: EnvironmentState, now: fl
 def _batch_failed(source: SourceState, batch: Batch, left: int, now: float) -> bool:
     """Pins the records that are left as the next batch. True if they must wait for a retry."""
     lane = batch.lane
-    batch.last.request.ends_batch = True
+    batch.deliveries.last.request.ends_batch = True
     if source.poller.bisect and left < batch.size:  # a partial response has shown where to split
         return False
     if source.poller.bisect and left > 1:

@@ -18,6 +18,7 @@ from lambdalab.engine.rules.quantiles import sample, sample_count
 from lambdalab.engine.rules.random_numbers import PAYLOAD, RECORD, key_for, mixed, uniform
 from lambdalab.engine.rules.requests import drop_reference, fail, period_at, set_timer, succeed
 from lambdalab.engine.rules.threads import start_step
+from lambdalab.engine.runtime.linked import append, pop
 from lambdalab.engine.runtime.primitives import at, hot, kernel
 from lambdalab.engine.runtime.slabs import give_back, take
 from lambdalab.engine.runtime.structs import NULL
@@ -384,21 +385,14 @@ def _gets_map_run(branch: Branch) -> bool:
     if quotas.open_map_runs < OPEN_MAP_RUNS:
         quotas.open_map_runs += 1
         return True
-    branch.next = NULL
-    if quotas.first_waiting:
-        quotas.last_waiting.next = branch
-    else:
-        quotas.first_waiting = branch
-    quotas.last_waiting = branch
+    append(quotas.waiting, branch)
     return False
 
 
 @kernel
 def _end_map_run(source: SourceState, now: float) -> None:
     quotas = as_workflow(source.workflow).quotas
-    branch = quotas.first_waiting
-    if branch:
-        quotas.first_waiting = as_branch(branch.next)
-        _wake(branch, _HAS_MAP_RUN, now, now)
+    if quotas.waiting.first:
+        _wake(as_branch(pop(quotas.waiting)), _HAS_MAP_RUN, now, now)
     else:
         quotas.open_map_runs -= 1

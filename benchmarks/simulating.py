@@ -11,6 +11,7 @@ from benchmarks.figures import Figure, median_of, on_one_core
 
 REQUESTS = 10_000_000
 ROUNDS = 3
+LIKE_REAL_STACKS = ("20 deep", "1,000 wide", "a saturated database", "SQS FIFO")
 # Name, model, requests to time on S and on L, and the target on one core.
 PEERS = (
     ("a tight `heapq` loop", peers.heapq_loop, (1_000_000, 1_000_000), 10),
@@ -90,7 +91,8 @@ def _against_l(name: str, build: Callable[[float], ll.Scenario], size: float, sc
     l_events_per_s = 2 * _steady_per_s("L", scale)
     (whole_s, whole), (start_s, start) = _timed(build(size)), _timed(build(size / 20))
     events, requests = ((whole[count] - start[count]) / (whole_s - start_s) for count in ("events", "requests"))
-    return Figure(name, events / l_events_per_s, "× L", 1 / 3, detail=f"{requests / 1e6:.1f} million requests/s")
+    least = 0.4 if name in LIKE_REAL_STACKS else 1 / 3
+    return Figure(name, events / l_events_per_s, "× L", least, detail=f"{requests / 1e6:.1f} million requests/s")
 
 
 def _each_against_l(family: Callable[[float], dict[str, ll.Scenario]], size: float, scale: float) -> Iterator[Figure]:

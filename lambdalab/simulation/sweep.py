@@ -15,7 +15,7 @@ from lambdalab.simulation.sweep_table import tabulate
 from lambdalab.simulation.workers import check_jobs, run_all
 from lambdalab.support import checks
 from lambdalab.support.errors import InputError
-from lambdalab.support.progress import progress
+from lambdalab.support.progress import kept_moving, progress
 
 if TYPE_CHECKING:
     from lambdalab.model.scenario import Scenario
@@ -122,7 +122,7 @@ def sweep(
         bar.update()
 
     try:
-        with progress(len(points) * replications, "Sweeping", "run") as bar:
+        with kept_moving(progress(len(points) * replications, "Sweeping", "run")) as bar:
             run_all(tasks, jobs, receive, compiled=_are_long(targets))
     except (SweepError, KeyboardInterrupt) as stop:
         _keep(stop, tabulate(points, seeds, outputs, raw))

@@ -2,7 +2,9 @@
 
 import multiprocessing
 import sys
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -26,9 +28,28 @@ def progress(total: float | None, description: str, unit: str, show: bool = True
         unit=unit,
         unit_scale=total is None or isinstance(total, float) or total >= 10_000,
         delay=DELAY_S,
+        miniters=0,  # so that its clock runs even while its count stands still
         leave=False,
         disable=not (show and _watched()),
     )
+
+
+@contextmanager
+def kept_moving(bar: tqdm) -> Iterator[tqdm]:
+    """Redraws a bar each second, for work whose steps may be far apart."""
+    ended = threading.Event()
+
+    def redraw() -> None:
+        while not ended.wait(DELAY_S):
+            bar.update(0)
+
+    with bar, ThreadPoolExecutor(1) as drawer:
+        if not bar.disable:
+            drawer.submit(redraw)
+        try:
+            yield bar
+        finally:
+            ended.set()
 
 
 @contextmanager

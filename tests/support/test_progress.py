@@ -1,5 +1,6 @@
 import io
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +17,18 @@ def drawn(monkeypatch, terminal, show=True):
     with progress.progress(3, "Sweeping", "run", show) as bar:
         bar.update()
     return "Sweeping" in screen.getvalue()
+
+
+def test_a_bar_is_drawn_before_its_first_step_ends(monkeypatch):
+    screen = io.StringIO()
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr(progress, "DELAY_S", 0.01)
+    monkeypatch.setattr(progress, "_watched", lambda: True)
+    with progress.kept_moving(progress.progress(3, "Sweeping", "run")):
+        deadline = time.monotonic() + 30
+        while "0/3" not in screen.getvalue() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        assert "0/3" in screen.getvalue()
 
 
 def test_a_bar_needs_a_terminal(monkeypatch):

@@ -44,7 +44,7 @@ def answer(
     scenario = logged_function(found)
     report = diagnosis(log, scenario)
     plans = {
-        f"{traffic:g}× traffic": cast(
+        "Today's traffic" if traffic == 1 else f"{traffic:g}× traffic": cast(
             "ll.Recommendation", ll.recommend(scenario, p99_s, throttle_share, traffic, seed=seed, jobs=jobs)
         )
         for traffic in dict.fromkeys([1, growth])
@@ -56,19 +56,22 @@ def answer(
         sentences = [f"This log does not show enough to simulate the function: it leaves {needs} unknown."]
     findings = [*report.findings, *(ll.check(template, parameters=parameters).findings if template else ())]
     if problems := [f"{one.function}: {one.title}" for one in findings if one.level == "problem"]:
-        sentences.append(f"Fix these problems first: {'; '.join(problems)}.")
+        sentences.append(
+            f"The template or the log also shows problems, which you should fix first. {'. '.join(problems)}."
+        )
     if len(log) < _FEW_INVOCATIONS:
-        sentences.append(f"With only {len(log):,} calls in the log, take all this as a rough guide, and export more.")
+        sentences.append(f"With only {len(log):,} calls in the log, take all this as a rough guide. Export more.")
 
     figure = plot.show(
         plot.frontier(plans),
         alt="The monthly price against the p99 latency, for each level of traffic, with the target as a dashed line.",
-        caption="Each dot is the cheapest setting found for its p99, by a model fitted to the log. Simulated.",
+        caption="Each dot is the cheapest setting that was found for that p99 latency. A ring marks the advised "
+        "setting. Simulated, with a model fitted to the log.",
     )
     today = next(iter(plans.values()))
     alternatives = (one.description for one in today.alternatives)
     notes = dict.fromkeys([*alternatives, *log.attrs["notes"], *found.notes, *today.notes])
-    tables = [settings_table(plans)] if simulated else []
+    tables = [settings_table({f"{label}:": plan for label, plan in plans.items()})] if simulated else []
     tables += [findings_table(report), backtest_table(found.backtest(seed=seed)), values_table(found, scenario)]
     tables += [plot.table(pd.DataFrame({"Notes": list(notes)}))] if notes else []
     return Answer(sentences, figure, tables, pd.concat({label: plan.summary for label, plan in plans.items()}))
@@ -94,11 +97,15 @@ def findings_table(report: ll.Report) -> Html:
 
 
 def backtest_table(backtest: pd.DataFrame) -> Html:
-    rows = backtest.droplevel(0)[["logged", "replayed", "fitted"]]
     return plot.table(
-        rows.rename(index=heading),
-        caption="The model against the log. Replayed and fitted are means of several simulated runs. If the log has "
-        "several versions, only the hours of the newest are compared.",
+        backtest.droplevel(0).rename(index=heading),
+        columns={
+            "logged": "In the log",
+            "replayed": "Model, with the log's arrival times",
+            "fitted": "Model, with fitted traffic",
+        },
+        caption="The backtest. The model's figures are means of several simulated runs. If the log covers several "
+        "versions of the function, only the newest version is compared.",
     )
 
 
@@ -115,4 +122,4 @@ def values_table(found: ll.Fit, scenario: ll.Scenario) -> Html:
             "Evidence": (values.source.str.capitalize() + ": " + values.evidence).to_numpy(),
         }
     )
-    return plot.table(frame, caption="The model of the log. `explain_fit(...).toml()` gives all of it, to edit.")
+    return plot.table(frame, caption="The main values in the model, and where each came from.")

@@ -50,12 +50,12 @@ def answer(
         for traffic in dict.fromkeys([1, growth])
     }
 
-    sentences = list(dict.fromkeys(part for plan in plans.values() for part in (plan.headline, plan.reason)))
+    sentences = [plan.headline if plan.met else f"{plan.headline} {plan.reason}" for plan in plans.values()]
     if not (simulated := any(len(plan.summary) for plan in plans.values())):
         needs = ", ".join(f"`{key}`" for key in next(iter(plans.values())).needs)
         sentences = [f"This log does not show enough to simulate the function: it leaves {needs} unknown."]
     findings = [*report.findings, *(ll.check(template, parameters=parameters).findings if template else ())]
-    if problems := [f"{one.function}: {one.title}" for one in findings if one.level == "problem"]:
+    if problems := [f"In the function `{one.function}`: {one.title}" for one in findings if one.level == "problem"]:
         sentences.append(
             f"The template or the log also shows problems, which you should fix first. {'. '.join(problems)}."
         )

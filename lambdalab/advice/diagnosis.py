@@ -56,6 +56,7 @@ class Diagnosis:
         Whether it copes once those are made. None if that is not known.
     """
 
+    @counting_runs("Simulating")
     def __init__(
         self,
         source: Scenario | Result,
@@ -85,10 +86,9 @@ class Diagnosis:
         to_mend = [one for one in self._found if _is_of_settings(one) and one.set and not is_accepted(one)]
         self._plan = Plan(tuple(Fix(_subject(one), one.set) for one in to_mend))
         self._causes: list[Cause] = []
-        with counting_runs("Judging"):
-            self.copes = self.copes_with_plan = self.assessment.copes
-            if not self.assessment.lacks:
-                self._search(with_plan)
+        self.copes = self.copes_with_plan = self.assessment.copes
+        if not self.assessment.lacks:
+            self._search(with_plan)
         self.plan = self._plan.changes
         self.findings = gravest_first(with_fix_worded(self._with_its_part(one), template) for one in self._found)
 
@@ -243,6 +243,7 @@ class Diagnosis:
         return f"It copes with {asked}" if self.copes else f"It does not cope with {asked}"
 
     @property
+    @counting_runs("Trying the plan")
     def effect(self) -> str:
         """What the plan does, in a sentence or two. Empty if there is none, or it could not be tried."""
         if self.copes is None or not self.plan:
@@ -280,6 +281,7 @@ class Diagnosis:
                 return headroom_of(self.assessment, self.traffic)
         return None
 
+    @counting_runs("Finding the next bottleneck")
     def headroom_for_json(self) -> dict[str, Any] | None:
         """The headroom as its own command gives it. Only this takes the time to find what gives way next."""
         return with_next(self.headroom, self.judge).to_dict() if self.headroom else None

@@ -41,6 +41,10 @@ def _copy(content: bytes, target: Path, about: str) -> str:
 
 
 def _store(target: Path) -> str:
+    from lambdalab.support.progress import counting_runs  # --help does without tqdm
+
     if os.path.lexists(target):
         return f"Left alone: {target} exists; name another folder to get a new copy"
-    return f"Wrote {collect_store(target)}, a simulated day of a whole stack as collect writes it, for report and fit"
+    with counting_runs("Simulating the store"):
+        collect_store(target)
+    return f"Wrote {target}, a simulated day of a whole stack as collect writes it, for report and fit"

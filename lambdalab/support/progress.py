@@ -26,7 +26,7 @@ def progress(total: float | None, description: str, unit: str, show: bool = True
         total=total,
         desc=description,
         unit=unit,
-        unit_scale=total is None or isinstance(total, float) or total >= 10_000,
+        unit_scale=unit == "B" or isinstance(total, float) or (total or 0) >= 10_000,
         delay=DELAY_S,
         miniters=0,  # so that its clock runs even while its count stands still
         leave=False,
@@ -55,7 +55,7 @@ def kept_moving(bar: tqdm) -> Iterator[tqdm]:
 @contextmanager
 def counting_runs(description: str) -> Iterator[None]:
     """A bar for a search, which does not know how many runs it will take. `count_run` moves it on."""
-    with progress(None, description, "run") as bar:
+    with kept_moving(progress(None, description, " runs")) as bar:
         token = _runs_bar.set(bar)
         try:
             yield

@@ -37,7 +37,7 @@ _SUPPLY = {
     "memory_mb": "Give memory_mb in the scenario, or fit the function's log.",
     "init_s": "Give init_s in the scenario, or fit a log that holds a cold start.",
     "error_rate": "Fit its log together with the Errors metric.",
-    "steps": "Write its steps in the scenario, or fit the metrics that count what it sends.",
+    "steps": 'Say what each request sends, as in steps = [{ sends = "NAME" }], or fit the metrics that count it.',
 }
 
 

@@ -47,7 +47,11 @@ def parts(
     if diagnosis and (to_act_on or diagnosis.needs) and (lines := wording.what_to_do(diagnosis, version.file_text)):
         yield TextTable([[line] for line in lines], header=False)  # which keeps its lines as they are
     yield from _listed("The change", [_change(**change) for change in changes])
-    yield from (_in_full(group, findings) for group in alike(to_act_on) if verbose or group[0].level != "saving")
+    groups = [group for group in alike(to_act_on) if verbose or group[0].level != "saving"]
+    # A run that fails has many warnings, and the problem is what to read first.
+    in_full = [group for group in groups if verbose or not diagnosis or group[0].level == groups[0][0].level]
+    yield from (_in_full(group, findings) for group in in_full)
+    yield from _listed("Less urgent", list(map(_heading, groups[len(in_full) :])))
     if not verbose and any(one.level == "saving" for one in to_act_on):
         yield ["The bill could be lower. `lambdalab recommend` finds the cheapest settings."]
     yield from _listed("Already there before the change", list(map(_heading, alike(old))))
@@ -70,7 +74,8 @@ def parts(
         yield from _listed("Inferred", _inferred(version))
         yield from _listed("Assumptions", list(diagnosis.data.assumptions) if diagnosis else [])
     elif minor or version.outcomes:
-        more = [counted(len(minor), "minor finding")] * bool(minor)
+        more = ["the warnings in full"] * (len(in_full) < len(groups))
+        more += [counted(len(minor), "minor finding")] * bool(minor)
         yield wording.more_with_verbose(more + ["each function's figures"] * bool(version.outcomes))
 
 

@@ -113,6 +113,7 @@ class StackRecommendation:
         target = "within 5% of today's" if self.p99_s is None else f"within {seconds(self.p99_s)}"
         target += "" if self.traffic == 1 else f", at {number(self.traffic)} times the traffic"
         left = f"{len(unmet):,} of {counted(len(self.functions), 'function')} could not be sized." if unmet else ""
+        left += f" Supply {some_of(self.needs, MOST_NAMES)}." if self.needs else ""
         if len(unmet) == len(self.functions) and not self.set:
             return f"No change is advised. {left}"
         whose = "each other p99" if unmet else "each p99"

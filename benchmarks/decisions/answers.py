@@ -16,7 +16,7 @@ class Answer:
     """One question, and how its answer fared on the truth. `faults` is empty if the answer held."""
 
     case: str  # what was drawn, in words
-    question: str  # "report", "verdict", "plan", "headroom" or "recommend"
+    question: str  # such as "verdict" or "headroom"
     said: object = None
     supplied: list[str] = field(default_factory=list)  # what it asked for, and the user then gave
     declined: bool = False  # still no answer after that

@@ -8,8 +8,14 @@ import lambdalab as ll
 from benchmarks.decisions.answers import Answer
 from benchmarks.decisions.from_exports import function_case, misleading_case
 from benchmarks.decisions.from_scenarios import application_case
+from benchmarks.decisions.stacks.questions import stack_case
 
-FAMILIES = {"functions": function_case, "misleading": misleading_case, "applications": application_case}
+FAMILIES = {
+    "functions": function_case,
+    "misleading": misleading_case,
+    "applications": application_case,
+    "stacks": stack_case,
+}
 
 
 def run_case(family: str, seed: int, keep: Path | None = None) -> list[Answer]:

@@ -5,7 +5,7 @@ import os
 import platform
 import time
 
-from benchmarks import checking, commands, lab, log_reading, simulating, sweeps
+from benchmarks import checking, collected_week, commands, lab, log_reading, simulating, sweeps
 
 PARTS = {
     "peers": simulating.against_peers,
@@ -17,6 +17,7 @@ PARTS = {
     "check": checking.measure,
     "sweeps": sweeps.measure,
     "logs": log_reading.measure,
+    "week": collected_week.measure,
     "lab": lab.measure,
 }
 

@@ -1,6 +1,7 @@
 """A function's traffic: fitted to its log or to its metrics, with what neither shows listed as unknown."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,11 +31,13 @@ from lambdalab.fitting.logged_traffic import (
 from lambdalab.fitting.triggers import attempts_of
 from lambdalab.fitting.window import FINEST_TICK_S, Window
 from lambdalab.model.scenario import Scenario
+from lambdalab.model.traffic import DAY_S
 from lambdalab.model.triggers import SQS, Batched, Stream, Sync, Trigger
 from lambdalab.observations.calls import Calls, quantile
 from lambdalab.observations.observed import Observed
 from lambdalab.support.formats import counted, seconds
 
+BUSY_DAY = 20_000  # invocations
 COUNT_REQUESTS = "export the Sum of Invocations and Throttles too"
 
 
@@ -98,12 +101,23 @@ def _from_counts(function: FunctionFit, alone: Scenario, window: Window) -> tupl
     # The chance that another request of a logged one's period was logged too.
     logged_share = max(logged @ (logged - 1) / max(logged @ (offered - 1), 1), 1e-3)
     clumping = logged_clumping(logged_s, observed.windows, logged_share)
-    figures = _measured_figures(observed)
-    traffic, how = closest_traffic(alone, counted_candidates(recorded, window.start_s, clumping), window, figures)
+    tested, figures = _tested_part(observed, window)
+    traffic, how = closest_traffic(alone, counted_candidates(recorded, window.start_s, clumping), tested, figures)
     if len(function.current) < len(observed.calls):  # the metrics of older code are no test of this one
         figures = {"mean_duration_s": observed.calls.duration_ms[function.current].mean() / 1000}
     evidence = f"the metrics count {counted(sum(recorded.counts), 'request')} in {seconds(window.span_s)}; {how}"
-    return (traffic, evidence), Backtest(window, recorded, traffic, figures)
+    return (traffic, evidence), Backtest(tested, recorded, traffic, figures)
+
+
+def _tested_part(observed: Observed, window: Window) -> tuple[Window, dict[str, float]]:
+    """The time to simulate, and its figures. A busy first day is enough, unless later days have throttles."""
+    day = Window(window.start_s, DAY_S)
+    is_within = observed.metrics["time_s"] < day.start_s + day.span_s
+    calls = observed.calls[observed.calls.start_s < day.start_s + day.span_s]
+    first_day = replace(observed, metrics=observed.metrics[is_within], calls=calls)
+    if window.span_s > DAY_S and (first_day.invocations or 0) > BUSY_DAY and first_day.throttles == observed.throttles:
+        return day, _measured_figures(first_day)
+    return window, _measured_figures(observed)
 
 
 def _logged_figures(calls: Calls, trigger: Trigger) -> dict[str, float]:

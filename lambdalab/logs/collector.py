@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,16 @@ class QueryPages:
     rows: dict[int | None, int] = field(default_factory=dict)  # of each page, by a hash of its first
 
 
+class MetricSeries(NamedTuple):
+    """One statistic of one metric. `points` are its values by Unix time, and `period_s` is NaN unless it is stated."""
+
+    function: str
+    metric: str
+    statistic: str
+    period_s: float
+    points: pd.Series
+
+
 class Collector:
     """Collects every file's events. `reports` become rows of the table, and the `others` tell more about those rows.
 
@@ -38,7 +49,7 @@ class Collector:
     def __init__(self) -> None:
         self.streams = LogStreams()
         self.reports, self.others, self.request_ids = ColumnBuffer(), ColumnBuffer(), StringBuffer()
-        self.series: list[pd.DataFrame] = []
+        self.series: list[MetricSeries] = []
         self.notes: dict[str, None] = {}
         self.unreadable = self.quoted = self.bytes_read = self._ranked = 0
         self.examples: list[str] = []

@@ -1,6 +1,7 @@
 """The three shapes of metric export, each unwrapped into series, and the series joined as one metrics table."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
@@ -14,7 +15,7 @@ from lambdalab.io.csv_table import CsvLine, read_rows
 from lambdalab.io.numbers import read_numbers
 from lambdalab.io.tables import EXPORTED_METRICS, METRICS, SOURCE_METRICS, metrics_table
 from lambdalab.io.times import read_times
-from lambdalab.logs.collector import Collector
+from lambdalab.logs.collector import Collector, MetricSeries
 from lambdalab.logs.streams import ALL_FUNCTIONS, UNNAMED_FUNCTION
 from lambdalab.support.errors import InputError
 
@@ -27,7 +28,6 @@ _STATISTICS = {
 _PERCENTILE = re.compile(r"p\d[\d.]*|tm\d+")
 _ZONED = re.compile(r"(?i):\d\d(\.\d+)? ?([ap]m )?(z|utc|gmt|[+-]\d\d)|^[\d.]{10,}$")
 _TIME_CELL = r"^\W*(\w+,? ){0,2}\d"
-_KEYS = ["function", "time_s", "metric", "statistic"]
 _STANDARD_PERIOD_S = 60
 
 
@@ -128,7 +128,7 @@ def _times(collector: Collector, written: pa.Array) -> np.ndarray:
 
 
 def _texts(values: Any) -> pa.Array:
-    return pa.array([str(value) for value in values] if isinstance(values, list) else [], pa.string())
+    return pa.array(list(map(str, values)) if isinstance(values, list) else [], pa.string())
 
 
 def _numbers(values: Any) -> np.ndarray:
@@ -159,31 +159,46 @@ def _add(
         raise InputError(f"datapoint {damaged.argmax() + 1} of {metric} is not a time and an amount; export it again")
     if collector.file_function and (function == UNNAMED_FUNCTION or metric in SOURCE_METRICS):
         function = collector.file_function
-    columns = {
-        "function": function,
-        "metric": metric,
-        "statistic": statistic or _USUAL_STATISTIC[metric],
-        "period_s": period_s,
-    }
-    series = pd.DataFrame({**columns, "time_s": times, "value": values}).dropna(subset="value")
-    if len(series):
-        collector.series.append(series)
+    if len(points := pd.Series(values, pd.Index(times, name="time_s")).dropna()):
+        collector.series.append(MetricSeries(function, metric, statistic or _USUAL_STATISTIC[metric], period_s, points))
 
 
 def assemble_metrics(collector: Collector) -> pd.DataFrame | None:
-    if not collector.series:
+    by_function = defaultdict(list)
+    for series in collector.series:
+        by_function[series.function].append(series)
+    tables = [_table_of(collector, function, by_function[function]) for function in sorted(by_function)]
+    if not (tables := [table for table in tables if len(table)]):
         return None
-    points = pd.concat([series.assign(last=series.time_s == series.time_s.max()) for series in collector.series])
-    values = points.groupby(_KEYS).agg(low=("value", "min"), high=("value", "max"), last=("last", "any"))
+    table = pd.concat(tables).sort_values("time_s", kind="stable", ignore_index=True)
+    table = metrics_table(dict(table.items()))
+    table.attrs["zoneless"] = collector.zoneless_metrics
+    return table
+
+
+def _joined(copies: list[MetricSeries]) -> pd.Series:
+    """The points of one metric and statistic, in order of time."""
+    points = pd.concat([series.points for series in copies])
+    if points.index.is_unique:
+        return points.sort_index()
+    low, high = points.groupby("time_s").min(), points.groupby("time_s").max()
     # An export's last period may still have been filling; any other disagreement means two different things.
-    differs = ~np.isclose(values.low, values.high)
-    if len(clashes := values[differs & ~values["last"]]):
-        function, _, metric, _ = clashes.index[0]
+    is_last = high.index.isin([series.points.index.max() for series in copies])
+    if not (np.isclose(low, high) | is_last).all():
         raise InputError(
-            f"two series give different values of {metric} for {function!r} at one time; export with one period, and "
-            "put each function's name and statistic in its Label or give each file as NAME=FILE"
+            f"two series give different values of {copies[0].metric} for {copies[0].function!r} at one time; export "
+            "with one period, and put each function's name and statistic in its Label or give each file as NAME=FILE"
         )
-    wide = values.high.unstack(["metric", "statistic"])
+    return high
+
+
+def _table_of(collector: Collector, function: str, all_series: list[MetricSeries]) -> pd.DataFrame:
+    """One function's rows of the metrics table."""
+    copies = defaultdict(list)
+    for series in all_series:
+        copies[series.metric, series.statistic].append(series)
+    joined = {key: _joined(own) for key, own in copies.items()}
+    wide = pd.DataFrame(joined)
     columns = {name: wide[name, statistic] for name, statistic in _USUAL_STATISTIC.items() if (name, statistic) in wide}
     if ("Duration", "Maximum") in wide:
         columns["DurationMaximum"] = wide["Duration", "Maximum"]
@@ -195,21 +210,16 @@ def assemble_metrics(collector: Collector) -> pd.DataFrame | None:
     if ("Duration", "Sum") in wide and "Invocations" in columns:
         mean = wide["Duration", "Sum"] / columns["Invocations"].where(columns["Invocations"] > 0)
         columns["Duration"] = columns.get("Duration", mean).fillna(mean)
-    for metric in sorted({metric for metric, _ in wide.columns} - set(columns)):
+    for metric in sorted({metric for metric, _ in joined} - set(columns)):
         collector.note(f"The export lacks the {_USUAL_STATISTIC[metric]} of {metric}, so that column is left out.")
-    if not columns:
-        return None
-    table = pd.DataFrame(columns).dropna(how="all").reset_index()
-    periods = {function: _period_s(collector, str(function), rows) for function, rows in points.groupby("function")}
-    table["period_s"] = table.function.map(periods)
-    table = metrics_table(dict(table.sort_values(["time_s", "function"], ignore_index=True).items()))
-    table.attrs["zoneless"] = collector.zoneless_metrics
-    return table
+    period_s = _period_s(collector, function, all_series, joined.values())
+    return pd.DataFrame(columns).dropna(how="all").reset_index().assign(function=function, period_s=period_s)
 
 
-def _period_s(collector: Collector, function: str, points: pd.DataFrame) -> float:
-    stated = points.period_s.dropna().unique()
-    steps = points.sort_values("time_s").groupby(["metric", "statistic"]).time_s.diff().dropna().round().astype(int)
+def _period_s(
+    collector: Collector, function: str, all_series: list[MetricSeries], joined: Iterable[pd.Series]
+) -> float:
+    stated = pd.Series([series.period_s for series in all_series]).dropna().unique()
     if len(stated) > 1:
         whose = "" if function == UNNAMED_FUNCTION else f" of {function}"
         raise InputError(
@@ -217,7 +227,8 @@ def _period_s(collector: Collector, function: str, points: pd.DataFrame) -> floa
         )
     if len(stated):
         return float(stated[0])
-    period_s = int(np.gcd.reduce(steps.to_numpy())) or _STANDARD_PERIOD_S
+    steps = np.concatenate([np.diff(points.index) for points in joined]).round().astype(int)
+    period_s = int(np.gcd.reduce(steps)) or _STANDARD_PERIOD_S
     if period_s != _STANDARD_PERIOD_S or not steps.any():
         collector.note(f"The export does not record its period: {period_s} s is assumed, from the datapoints' spacing.")
     return period_s

@@ -174,8 +174,9 @@ class Diagnosis:
         for event in (one for one in self.judge.parameters if one.role == "event"):
             if is_clearly_less(self.experiment.largest(event.unlimited), self.experiment.largest({}), metric):
                 evidence = f"{finding.evidence} It is caused by {event.label}."
-                fix = _NO_LONGER_TIMEOUT if finding.kind in ("timeouts", "near_timeout") else finding.fix
-                return replace(finding, evidence=evidence, fix=fix, figures=finding.figures | {"event": event.path})
+                if finding.kind in ("timeouts", "near_timeout"):
+                    finding = replace(finding, fix=_NO_LONGER_TIMEOUT, set={})
+                return replace(finding, evidence=evidence, figures=finding.figures | {"event": event.path})
         return finding
 
     def _with_its_part(self, finding: Finding) -> Finding:

@@ -86,6 +86,9 @@ def workload_of(scenario: Scenario, flow_s: float, requests: float = RUN_REQUEST
         return Workload(_steady(scenario, wanted), None, None, is_steady=True)
     if cycle_s < math.inf:
         whole = _repeating(scenario, cycle_s, wanted)
+    elif scenario.horizon_s > DAY_S and any(change.incident for change in scenario.changes):
+        days = scenario.near_incidents(DAY_S / 2)  # in a week, an incident's failures would be too few to count
+        whole = _design(days, days.horizon_s)
     else:
         whole = _design(scenario, whole_horizon_s(scenario))
     lasting = _steady_state(scenario)

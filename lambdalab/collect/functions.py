@@ -47,6 +47,8 @@ def read_function(inventory: Inventory, key: ResourceKey) -> None:
     invoked = {qualifier for qualifier in ["", *aliases] if _read_permissions(inventory, key, qualifier)}
     invoked |= _mapped_qualifiers(inventory, key)
     _read_settings(inventory, key, invoked.pop() if len(invoked) == 1 else "")
+    if aliases:  # moving one deploys a version, and modifies nothing
+        inventory.last_modified.pop(name, None)
 
     with inventory.reading("The reserved concurrency", key):
         try:
@@ -117,6 +119,7 @@ def _read_settings(inventory: Inventory, key: ResourceKey, qualifier: str) -> No
                 properties[setting] = inventory.unknown(key, setting)
             raise
         properties |= allowed(live, *_SETTINGS, *_FURTHER_SETTINGS)
+        inventory.last_modified[key.name] = live["LastModified"]
         properties["FileSystemConfigs"] = [WITHHELD] if live.get("FileSystemConfigs") else None
         properties["Role"] = inventory.link(live.get("Role"))
         if dead_letters := live.get("DeadLetterConfig", {}).get("TargetArn"):

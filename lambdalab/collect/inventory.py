@@ -57,6 +57,7 @@ class Inventory:
         self.wanted_ids: dict[ResourceKey, str] = {}  # a stack's logical ids, and others that say more than a name
         self.parameters: dict[str, Any] = {}
         self.unread: list[dict[str, Any]] = []
+        self.last_modified: dict[str, str] = {}  # by function, where that is the time of its last deployment
         self.dimensions: dict[ResourceKey, dict[str, str]] = {}  # of each resource that has metrics
         self.variables: dict[ResourceKey, set[str]] = {}  # the words in each function's variables; never written
         self._seen: set[ResourceKey] = set()

@@ -13,7 +13,7 @@ import pandas as pd
 from lambdalab.aws import cfn
 from lambdalab.aws.limits import MB_PER_VCPU
 from lambdalab.collect.folder import LOGS_FOLDER, METRICS_FILE, TEMPLATE_FILE, OutputFolder
-from lambdalab.collect.period import TimeRange, iso_time, parse_time_s
+from lambdalab.collect.period import DAY_S, TimeRange, iso_time, parse_time_s
 from lambdalab.collect.sampling import most_in_each, sample_line, sample_parts
 from lambdalab.collect.series import Series, resource_series
 from lambdalab.logs.collected import DESCRIPTION
@@ -96,6 +96,11 @@ def write_collected(
         "AccountConcurrency": result.scenario.account.concurrency,
         "Since": iso_time(1000 * period.since_s),
         "Until": iso_time(1000 * period.until_s),
+        "LastModified": {
+            names[name]: iso_time(1000 * (since_s + max(function.deploy_at_s, default=-DAY_S)))
+            for name, function in result.scenario.functions.items()
+            if not function.provisioned and not function.qualifier
+        },
     }
     document = document | {"Description": DESCRIPTION, "Metadata": {"lambdalab": facts}}
     output.save(TEMPLATE_FILE, json.dumps(document, indent=1).encode())

@@ -63,6 +63,7 @@ def read_application(inventory: Inventory, selection: FunctionChoice) -> dict[st
         sources.read_auto_scaling(inventory)
     permissions.link_senders(inventory)
     facts = {"Region": inventory.aws.region, **_account_limits(inventory), "Unread": inventory.unread}
+    facts["LastModified"] = inventory.last_modified
     return {
         "AWSTemplateFormatVersion": "2010-09-09",
         "Description": DESCRIPTION,

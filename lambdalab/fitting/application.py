@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from lambdalab.model.steps import MAX_STEPS, Step
 from lambdalab.model.traffic import Poisson, Traffic
 from lambdalab.model.triggers import Async, Batched, Sync
 from lambdalab.model.workflow import Workflow
+from lambdalab.observations.coverage import Interval
 from lambdalab.observations.reconcile import Observations
 from lambdalab.scenario_file.template_links import DeclaredSource, Links
 from lambdalab.support.formats import percent, rounded, seconds
@@ -42,6 +43,7 @@ class Application:
         functions: Mapping[str, FunctionFit],
         horizon_s: float,
         idle: Collection[str],
+        disturbed: Sequence[Interval],
     ) -> None:
         """`declared` is the scenario that the template alone gives. The `idle` functions run only when exported."""
         self._idle = idle
@@ -50,8 +52,9 @@ class Application:
         self._sources = {source.node: source for own in self._links.sources.values() for source in own}
         self._node_of = {trigger: node for node, source in self._sources.items() for trigger in source.triggers}
         self._nodes = declared.sources()
-        self._counts = RequestCounts(observations, functions, self._links.sources, self._nodes)
+        self._counts = RequestCounts(observations, functions, self._links.sources, self._nodes, disturbed)
         self._steps: dict[str, list[Step]] = defaultdict(list)
+        self._error_rates = {name: one.estimates.settings()["error_rate"] for name, one in functions.items()}
         self._unconfirmed: set[str] = set()  # the functions whose steps the counts could not confirm
         self._receivers: dict[str, set[str]] = defaultdict(set)  # the functions and workflows that each one feeds
         self._fed: set[str] = set()  # the sources that get all their requests from a workflow or a table
@@ -142,7 +145,10 @@ class Application:
         nodes = {state: self._node_of.get(declared.tasks.get(state), "") for state in tasks}  # type: ignore[arg-type]
         estimates = None
         if nodes and all(node in self._counts.received and node not in self._fed for node in nodes.values()):
-            calls = {node: np.nansum(self._counts.received[node]) / executions.sum() for node in nodes.values()}
+            started = max(np.nansum(self._counts.calm(executions)), 1)
+            calls = {
+                node: np.nansum(self._counts.calm(self._counts.received[node])) / started for node in nodes.values()
+            }
             estimates = fit_workflow(workflow, nodes, calls)
         if estimates is None:
             self.notes.append(f"The counts do not show the course of {declared.name}, so its functions stand alone.")
@@ -176,7 +182,10 @@ class Application:
         writers = {
             name: counts for name, counts in handled.items() if not any(self._leads_to(one, name) for one in readers)
         }
-        used = {"read_units": attribute(read, handled), "write_units": attribute(written, writers)}
+        used = {
+            "read_units": attribute(self._counts.calm(read), handled),
+            "write_units": attribute(self._counts.calm(written), writers),
+        }
         for (key, found), consumed in zip(used.items(), (read, written), strict=True):
             if consumed.any() and found.outside_share:
                 share = percent(found.outside_share)
@@ -210,7 +219,8 @@ class Application:
                 self.notes.append(f"{' or '.join(senders)} may send to {node}, but no metric counts its requests.")
                 continue
             usable = [name for name in senders if self._can_take_steps(name) and not self._leads_to(node, name)]
-            found = attribute(self._counts.received[node], {name: self._counts.handled[name] for name in usable})
+            received = self._counts.calm(self._counts.received[node])
+            found = attribute(received, {name: self._counts.handled[name] for name in usable})
             steps = {name: self._step(name, node, count) for name, count in found.per_request.items()}
             if None in steps.values():
                 steps = {}
@@ -274,6 +284,11 @@ class Application:
         )
         if wait_s:
             _take_out_wait(estimates, wait_s, self._batch_size(name))
+        if passed_on := sum(
+            self._error_rates[function_of(one.calls)] * mean_of(one.count) for one in steps if one.calls
+        ):
+            own_rate = max(self._error_rates[name] - passed_on, 0) / max(1 - passed_on, 1e-9)
+            estimates.revise("error_rate", rounded(own_rate, 3), "less those of the functions that it calls")
 
 
 def _take_out_wait(estimates: Estimates, wait_s: float, batch_size: float) -> None:

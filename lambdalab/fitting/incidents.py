@@ -7,19 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from lambdalab.engine.size import expected_requests
 from lambdalab.fitting.durations import MIN_TAIL_CALLS, fit_times, stretched, warm_times_s
 from lambdalab.model.changes import Change, traffics_of
 from lambdalab.model.distributions import mean_of
 from lambdalab.model.function import Function, function_of
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.traffic import DAY_S, HOUR_S
-from lambdalab.observations.incidents import HARM_RATIO, Incident, Move
+from lambdalab.model.triggers import Sync
+from lambdalab.observations.incidents import Incident, Move
 from lambdalab.observations.observed import Observed
 from lambdalab.observations.settings import proved_timeout_s
+from lambdalab.observations.signals import HARM_RATIO
 from lambdalab.simulation.simulate import simulate
 from lambdalab.support.formats import rounded
 
 MOST_REPLICATIONS = 3  # each is a run of the whole application
+LEAD_IN_S = 1_800  # of traffic before an incident, which leaves the environments as it found them
 _COUNTERS = {"invocations": "Invocations", "errors": "Errors", "throttles": "Throttles"}
 
 
@@ -59,7 +63,9 @@ class Replay(NamedTuple):
 
     def backtest(self, scenario: Scenario, seeds: range) -> pd.DataFrame:
         """The logged and the simulated counts of each harmed function, within the incidents that are replayed."""
-        runs = [simulate(scenario, seed, period_s=60, progress=False).metrics() for seed in seeds[:MOST_REPLICATIONS]]
+        longest_s = max(incident.recovered_s - incident.end_s for incident in self.incidents)
+        near = scenario.near_incidents(LEAD_IN_S + longest_s)
+        runs = [simulate(near, seed, period_s=60, progress=False).metrics() for seed in seeds[:MOST_REPLICATIONS]]
         metrics, rows = pd.concat(runs), []
         for incident in (one for one in self.incidents if any(self._changes(one, scenario))):
             from_s, until_s = (
@@ -77,7 +83,10 @@ class Replay(NamedTuple):
         return table.assign(fitted_error=error.mask(table["fitted"] == table["logged"], 0)).round(4)
 
     def _changes(self, incident: Incident, scenario: Scenario) -> Iterator[Change]:
-        for move in incident.moves if incident.cause != "poison_message" else ():
+        if incident.cause == "poison_message":
+            yield from self._bad_message(incident, scenario)
+            return
+        for move in incident.moves:
             at_s, until_s = (incident.grid.time_s(at) - self.origin_s for at in (move.run.start, move.run.stop))
             if move.function in self.names and at_s < scenario.horizon_s:
                 name = self.names[move.function]
@@ -85,16 +94,36 @@ class Replay(NamedTuple):
                     values = {f"{name}.{key}": value for key, value in settings.items()}
                     yield Change(at_s=max(at_s, 0), until_s=until_s, set=values, incident=True)
 
+    def _bad_message(self, incident: Incident, scenario: Scenario) -> Iterator[Change]:
+        """The message that is due as the incident starts. When it comes is chance, so the change starts at time 0."""
+        name, at_s = self.names.get(incident.first.function, ""), incident.start_s - self.origin_s
+        if name in scenario.functions and 0 < at_s < scenario.horizon_s and not scenario.missing():
+            number = round(expected_requests(scenario.replace(horizon_s=at_s)).get(name, 0))
+            until_s = incident.end_s - self.origin_s if incident.is_over else None
+            yield Change(at_s=0, until_s=until_s, set={f"{name}.poison": [number]}, incident=True)
+
+    def _follows(self, move: Move, incident: Incident, function: Function) -> bool:
+        """Whether the simulation gives a move by itself: by way of a function's calls, its table or its batches."""
+        callees = {function_of(step.calls) for step in function.steps if step.calls}
+        of_callees = {one.figure for one in incident.moves if self.names.get(one.function) in callees}
+        is_spike = incident.cause == "traffic_spike"
+        if move.figure == "error_share":
+            uses_table = any(step.uses for step in function.steps)
+            return bool(of_callees & {"error_share", "throttled_share"}) or (is_spike and uses_table)
+        return move.figure in of_callees or (is_spike and getattr(function.trigger, "batch_size", 1) > 1)
+
     def _settings(self, move: Move, incident: Incident, function: Function) -> dict[str, Any]:
-        """The keys of a function that give a move. There are none if it follows from another function's."""
+        """The keys of a function that give a move. There are none if it follows from another move."""
         own, calls = incident.signals[move.function], self.observed[move.function].calls
         from_s, until_s = (incident.grid.time_s(at) for at in (move.run.start, move.run.stop))
         calls = calls[(calls.start_s >= from_s) & (calls.start_s < until_s)]
         callees = {function_of(step.calls) for step in function.steps if step.calls}
         if move.figure == "requests":
             has_own = incident.cause == "traffic_spike" and traffics_of(function) and move.usual
-            return {"traffic": rounded(own.requests[move.run].mean() / move.usual, 3)} if has_own else {}
-        if any(one.figure == move.figure and self.names.get(one.function) in callees for one in incident.moves):
+            # A caller's request that fails is not tried again by Lambda, so it is traffic too.
+            requests = own.requests + np.nan_to_num(own.errors) * isinstance(function.trigger, Sync)
+            return {"traffic": rounded(requests[move.run].mean() / move.usual, 3)} if has_own else {}
+        if self._follows(move, incident, function):
             return {}
         invocations = np.nansum(own.invocations[move.run])
         if move.figure == "error_share":

@@ -1,7 +1,7 @@
 """The requests that came to each part of an application, period by period, on one grid."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from lambdalab.fitting.traffic import is_counted, requests_s
 from lambdalab.fitting.window import Window
 from lambdalab.model.function import Function
 from lambdalab.model.triggers import Async, Batched
+from lambdalab.observations.coverage import Interval
 from lambdalab.observations.reconcile import Observations
 from lambdalab.scenario_file.template_links import DeclaredSource
 from lambdalab.templates.deployed_names import is_deployed_as
@@ -33,8 +34,9 @@ class RequestCounts:
         functions: Mapping[str, FunctionFit],
         sources: Mapping[str, list[DeclaredSource]],
         nodes: Mapping[str, Function],
+        disturbed: Sequence[Interval],
     ) -> None:
-        """`nodes` are the sources as the template alone gives them."""
+        """`nodes` are the sources as the template alone gives them, and `disturbed` the times of incidents."""
         self._observations, self._nodes = observations, nodes
         span_s = observations.last_s - observations.first_s
         finest_s = np.nanmax([60.0, *observations.metrics["period_s"]])
@@ -43,6 +45,8 @@ class RequestCounts:
         start_s = first_s - self.period_s * math.ceil((first_s - observations.first_s) / self.period_s)
         self._length = max(math.ceil((observations.last_s - start_s) / self.period_s), 1)
         self.window = Window(start_s, self._length * self.period_s)
+        starts_s = start_s + self.period_s * np.arange(self._length)
+        self._is_calm = np.searchsorted(np.ravel(disturbed), starts_s, "right") % 2 == 0
         self.received: dict[str, np.ndarray] = {}
         self.handled: dict[str, np.ndarray] = {}
         self._passing = [one for own in sources.values() for source in own for one in _passed(source)]
@@ -51,6 +55,10 @@ class RequestCounts:
                 self._count_sources(name, function, sources[name])
             else:
                 self._count_function(name, function, sources[name][0])
+
+    def calm(self, counts: np.ndarray) -> np.ndarray:
+        """With NaN during incidents, when requests that fail or wait do not pass on what they usually do."""
+        return np.where(self._is_calm, counts, np.nan)
 
     def of_resource(self, resource: Resource | str | None, metric: str) -> np.ndarray | None:
         """A metric of a queue, stream, table, API or workflow; None if it was not exported."""

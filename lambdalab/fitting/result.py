@@ -156,7 +156,8 @@ class Fit:
             lines += ["", heading(*path), *own] if path and is_needed else own
         for change in self.scenario.changes:
             lines += ["", "[[changes]]  # fitted", "incident = true"]
-            lines += [f"at_s = {change.at_s:.0f}", f"until_s = {change.until_s:.0f}"]
+            times_s = {"at_s": change.at_s, "until_s": change.until_s}
+            lines += [f"{key} = {time_s:.0f}" for key, time_s in times_s.items() if time_s is not None]
             for key, value in change.set.items():
                 lines.append(f"set.{quoted(key)} = {inline(value)}")
         unread = self.scenario.unread

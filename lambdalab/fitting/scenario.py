@@ -35,7 +35,8 @@ from lambdalab.model.account import allocated
 from lambdalab.model.function import Function
 from lambdalab.model.scenario import MAX_FUNCTIONS, Scenario
 from lambdalab.model.triggers import Sync, Trigger
-from lambdalab.observations.calm import passing, without_incidents
+from lambdalab.observations.calm import disturbed_times, passing, without_incidents
+from lambdalab.observations.coverage import Interval
 from lambdalab.observations.incidents import find_incidents
 from lambdalab.observations.observed import Observed
 from lambdalab.observations.reconcile import Observations, notes_about, observe, resource_names
@@ -135,7 +136,14 @@ def explain_fit(
     inputs = [one for one in (*sources, *tuned) if isinstance(one, str | PathLike)]
     if observations.template:
         found = _fit_application(
-            observations, observed, whole, chosen, account_concurrency, dict(parameters or {}), notes
+            observations,
+            observed,
+            whole,
+            disturbed_times(incidents),
+            chosen,
+            account_concurrency,
+            dict(parameters or {}),
+            notes,
         )
         found = replace(found, _inputs=[*inputs, *observations.template.files])
     else:
@@ -163,6 +171,7 @@ def _fit_application(
     observations: Observations,
     observed: Mapping[str, Observed],
     whole: Mapping[str, Observed],
+    disturbed: list[Interval],
     chosen: dict[str, dict[str, Any]],
     account_concurrency: int | None,
     parameters: dict[str, Any],
@@ -189,7 +198,9 @@ def _fit_application(
     as_logged = _scenario_of(tables)
 
     idle = [name for name in functions if given[name].get("rest_of_day") == "idle"]
-    application = Application(observations, template, declared, _observing(functions, whole), as_logged.horizon_s, idle)
+    application = Application(
+        observations, template, declared, _observing(functions, whole), as_logged.horizon_s, idle, disturbed
+    )
     for name, function in functions.items():
         leave_to_template(function.estimates, template.functions[name], chosen[name], as_logged.horizon_s)
     if template.account_concurrency and not account_concurrency:
@@ -201,8 +212,7 @@ def _fit_application(
     notes = notes + _notes_of(functions) + application.notes
     if unlogged := [name for name in template.functions if ("functions", name) not in tables]:
         notes.append(f"No log gives the times and traffic of {', '.join(unlogged)}; add them to the scenario.")
-        if any(one.states_period for one in observed.values()):  # collect tried to read them too
-            tables |= {("functions", name): estimates for name, estimates in not_seen(template, unlogged).items()}
+        tables |= {("functions", name): estimates for name, estimates in not_seen(template, unlogged).items()}
     file = ScenarioFile(None, _settings_of(_with_unknown_listed(tables)), template.paths, parameters)
     return Fit(file.scenario(template), notes, tables, backtests, as_logged, (file, template))
 

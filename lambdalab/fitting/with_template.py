@@ -110,9 +110,10 @@ def never_ran(template: Template, observations: Observations) -> dict[str, Estim
 
 
 def not_seen(template: Template, names: Iterable[str]) -> dict[str, Estimates]:
-    """Collected functions of which too little could be read. Unlike those that never ran, they may be busy."""
+    """The functions with no exports, if nothing else gives their traffic. They may be busy."""
+    fed = Links(template, {}, {}).fed
     return {
         name: Estimates(unknown=["traffic.rate_per_s"])
         for name in names
-        if isinstance(template.functions[name].traffic(), Unknown)
+        if isinstance(template.functions[name].traffic(), Unknown) and name not in fed
     }

@@ -20,6 +20,8 @@ class CollectedFolder(NamedTuple):
     template: Path
     exports: list[Path]  # without whatever else the user keeps there
     period: Interval
+    modified_s: dict[str, float]  # when each function was last deployed, where AWS says
+    is_simulated: bool
 
 
 def collected_folder(folder: Path) -> CollectedFolder | None:
@@ -32,13 +34,16 @@ def collected_folder(folder: Path) -> CollectedFolder | None:
     try:
         stated = json.loads(text)["Metadata"]["lambdalab"]
         period = _interval(stated["Since"], stated["Until"])
+        modified_s = {
+            name: pd.Timestamp(time).timestamp() for name, time in dict(stated.get("LastModified", {})).items()
+        }
     except (ValueError, LookupError, TypeError) as error:
         if DESCRIPTION.encode() not in text and not (folder / STATE_FOLDER).is_dir():
             return None
         cause = f"Metadata.lambdalab lacks {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(f"{template} is not as collect wrote it ({cause:.200}); mend it, or collect again") from None
     exports = [path for path in (folder / "logs", folder / "metrics.json") if path.exists()]
-    return CollectedFolder(template, exports, period)
+    return CollectedFolder(template, exports, period, modified_s, "Simulated" in stated)
 
 
 def sample_windows(head: bytes) -> tuple[str, tuple[Interval, ...]]:

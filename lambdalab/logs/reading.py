@@ -109,6 +109,9 @@ def read_exports(*sources: Source | Iterable[Source]) -> Exports:
                 raise InputError(f"{name}: {error}") from None
     tables = assemble_invocations(collector), assemble_metrics(collector)
     notes = [*_losses(collector, empty), *collector.notes]
+    notes += [
+        f"{one.template.parent.name} is simulated: none of it comes from AWS." for one in collected if one.is_simulated
+    ]
     if all(table is None for table in tables):
         if collected:
             raise InputError(NOTHING_RAN)
@@ -122,7 +125,8 @@ def read_exports(*sources: Source | Iterable[Source]) -> Exports:
             if collector.empty_series:
                 table.attrs["empty_series"] = frozenset(collector.empty_series)
             if len(collected) == 1:
-                table.attrs.update(template=str(collected[0].template), period=collected[0].period)
+                (folder,) = collected
+                table.attrs.update(template=str(folder.template), period=folder.period, modified_s=folder.modified_s)
     return Exports(*tables, notes)
 
 

@@ -412,6 +412,16 @@ class Scenario(Model):
         lasting = [change for change in self.changes if not change.incident]
         return self if len(lasting) == len(self.changes) else self.replace({"changes": lasting})
 
+    def near_incidents(self, margin_s: float) -> Self:
+        """The same scenario with no traffic further than `margin_s` from any incident that it replays."""
+        quiet, busy_until_s = [], 0.0
+        for change in sorted((one for one in self.changes if one.incident), key=lambda one: one.at_s):
+            if change.at_s - margin_s > busy_until_s:
+                quiet.append(Change(at_s=busy_until_s, until_s=change.at_s - margin_s, set={"traffic": 0}))
+            busy_until_s = max(busy_until_s, (change.until_s or self.horizon_s) + margin_s)
+        horizon_s = min(busy_until_s or self.horizon_s, self.horizon_s)
+        return self.replace({"changes": [*self.changes, *quiet], "horizon_s": horizon_s})
+
     def scaled(self, factor: float, function: str | None = None) -> Self:
         """The same scenario with `factor` times the traffic, or that of one function or source, in its changes too."""
         checks.within(0, 1e9, factor=factor)

@@ -18,14 +18,17 @@ def passing(incidents: Sequence[Incident]) -> list[Incident]:
     return [incident for incident in incidents if incident.is_over or incident.cause != "deployment"]
 
 
+def disturbed_times(incidents: Sequence[Incident]) -> list[Interval]:
+    """An incident starts within a period, and what failed is tried again for a while after it."""
+    return union((one.grid.time_s(one.run.start - 1), one.recovered_s + PAUSE_S) for one in incidents)
+
+
 def without_incidents(observations: Observations, incidents: Sequence[Incident], filled: bool = False) -> Observations:
     """Each function loses the calls and metrics of its incidents. If `filled`, calm metrics take their place."""
     functions = dict(observations.functions)
     for name, observed in functions.items():
         own = [one for one in incidents if any(move.function == name for move in one.moves)]
-        # An incident starts within a period, and what failed is tried again for a while after it.
-        times = union((one.grid.time_s(one.run.start - 1), one.recovered_s + PAUSE_S) for one in own)
-        if times:
+        if times := disturbed_times(own):
             functions[name] = _calm(observed, times, filled)
     metrics = pd.concat([one.metrics.assign(function=name) for name, one in functions.items()], ignore_index=True)
     metrics = metrics.drop(columns="Logged").astype({"function": "category"})

@@ -16,12 +16,10 @@ from lambdalab.observations.deployments import OVERLAP_S
 from lambdalab.observations.observed import Observed
 from lambdalab.observations.reconcile import Observations
 from lambdalab.observations.settings import declared
-from lambdalab.observations.signals import Grid, Signals, raised_runs
+from lambdalab.observations.signals import HARM_RATIO, USUAL_QUANTILE, Grid, Signals, raised_runs
 from lambdalab.support.finding import P99_SHARE
 
-HARM_RATIO = 3.0  # a figure does harm at so many times its usual value, and above the least for its kind:
-LEAST_SLOWDOWN_S, LEAST_AGE_S = 0.1, 300.0
-USUAL_QUANTILE = 0.25  # not the median, since an export may hold little but its incident
+LEAST_SLOWDOWN_S, LEAST_AGE_S = 0.1, 300.0  # a smaller rise does no harm
 STEP_RATIO, STEP_WITHIN_S = 1.5, 3_600.0  # traffic or a duration steps if it is this much above that of the hour before
 PAUSE_S = 600.0  # harm that comes back within so long is of the same incident
 FULL_SHARE = 0.9  # of a limit on concurrency; or of the time that passed, for the age of a message that is stuck
@@ -99,11 +97,6 @@ class Incident:
         """Within the incident. None if the exports do not count it."""
         counts = getattr(self.signals[function], counter)
         return None if np.isnan(counts).all() else round(np.nansum(counts[self.run]))
-
-    @property
-    def concurrency(self) -> float:
-        """How many environments all the functions ran while any was throttled."""
-        return _concurrency_when_throttled(self.signals, self.run)
 
 
 def find_incidents(observations: Observations) -> list[Incident]:
@@ -214,9 +207,23 @@ def _explained(
         cause = "poison_message"
     elif first.figure == "duration_s" and was_deployed is False:
         cause = "slow_dependency"
-    moves.sort(key=lambda move: (move.run.start, move is not first))
     limit = _limit(moves, signals, observations)
+    if limit == "account.concurrency":
+        moves += (crowded := list(_crowded_out(moves, signals)))
+        affected = tuple(dict.fromkeys([*affected, *(move.function for move in crowded)]))
+    moves.sort(key=lambda move: (move.run.start, move is not first))
     return Incident(grid, signals, tuple(moves), first, affected, cause, limit, was_deployed)
+
+
+def _crowded_out(moves: list[Move], signals: Mapping[str, Signals]) -> Iterator[Move]:
+    """The other functions that were throttled while the account was full, too seldom to stand out by themselves."""
+    throttled = [move for move in moves if move.figure == "throttled_share"]
+    full = _spanning(throttled)
+    for name in sorted(signals.keys() - {move.function for move in throttled}):
+        shares = np.nan_to_num(signals[name].throttled_share)
+        level, usual = shares[full].mean(), np.delete(shares, full).mean()
+        if level > HARM_RATIO * usual:
+            yield Move(name, "throttled_share", full, usual, level)
 
 
 def _bears_on(step: Move, steps: list[Move], harms: list[Move], signals: Mapping[str, Signals]) -> bool:
@@ -278,12 +285,16 @@ def _was_deployed(observed: Observed, run: slice, grid: Grid) -> bool | None:
     old_until_s, new_from_s = start_s - grid.period_s, start_s + grid.period_s + OVERLAP_S
     old = between(old_until_s - PAUSE_S, old_until_s)
     new = between(new_from_s, min(new_from_s + PAUSE_S, grid.time_s(run.stop)))
+    is_new_version = (
+        len(old) and old.version.max() >= 0 and np.setdiff1d(new.version[new.version >= 0], old.version).size
+    )
+    if is_new_version or old_until_s <= observed.modified_s < new_from_s:
+        return True
+    survivors = np.intersect1d(between(-np.inf, old_until_s).environment, between(new_from_s, np.inf).environment)
+    if survivors.size or observed.modified_s < old_until_s:
+        return False
     if not len(old) or not len(new):
         return None
-    if old.version.max() >= 0 and np.setdiff1d(new.version[new.version >= 0], old.version).size:
-        return True
-    if np.intersect1d(old.environment, new.environment).size:
-        return False
     # A lone or idle environment is also replaced when nothing is deployed.
     return True if len(old) >= FEW_EVENTS and len(np.unique(old.environment)) > 1 else None
 

@@ -40,6 +40,8 @@ class Observed:
         If the log says that it is a sample: the times within which it is whole.
     states_period
         Whether the export itself gives the span, so that silence at its ends is known.
+    modified_s
+        When its code or settings were last deployed, as AWS states it. NaN if that was not collected.
     """
 
     name: str
@@ -48,6 +50,7 @@ class Observed:
     spans: list[Interval]
     windows: tuple[Interval, ...] = ()
     states_period: bool = False
+    modified_s: float = math.nan
 
     @property
     def first_s(self) -> float:

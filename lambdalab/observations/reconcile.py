@@ -116,9 +116,14 @@ def reconcile(*tables: pd.DataFrame, template: Template | None = None) -> Observ
             refuse_local_time(name, logs[name], periods[name])
 
     stated = next((table.attrs["period"] for table in tables if "period" in table.attrs), None)
-    windows = {
-        log_names.get(name, name): own for table in tables for name, own in table.attrs.get("windows", {}).items()
-    }
+    windows, modified_s = (
+        {
+            (series_names | log_names).get(name, name): own
+            for table in tables
+            for name, own in table.attrs.get(key, {}).items()
+        }
+        for key in ("windows", "modified_s")
+    )
     spans, functions = _spans(logs, series, stated), {}
     for name in logs | series:
         calls = logs[name] if name in logs else Calls.of(invocations[:0])
@@ -126,7 +131,7 @@ def reconcile(*tables: pd.DataFrame, template: Template | None = None) -> Observ
         own = windows.get(name, ())
         is_uncounted_sample = bool(own) and not (name in periods and len(periods[name].start_s))
         covered = [(own[0][0], own[-1][1])] if is_uncounted_sample else spans[name]
-        functions[name] = Observed(name, calls, rows, covered, own, bool(stated))
+        functions[name] = Observed(name, calls, rows, covered, own, bool(stated), modified_s.get(name, math.nan))
     if all(one.has("Errors") for one in functions.values()):
         notes = [note for note in notes if not note.endswith(NEEDS_ERRORS_METRIC)]
     notes += notes_about({name: list(_remarks(one, periods.get(name))) for name, one in functions.items()})

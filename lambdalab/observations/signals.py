@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lambdalab.observations.coverage import FEW_EVENTS
+from lambdalab.observations.calls import quantile
 from lambdalab.observations.observed import Observed
 from lambdalab.simulation.metrics import metrics_from
 
 MINUTE_S = 60.0
+HARM_RATIO = 3.0  # a figure does harm at so many times its usual value
+USUAL_QUANTILE = 0.25  # not the median, since an export may hold little but its incident
 MOST_PERIODS = 200_000  # a longer export gets longer periods
 RAISED_SHARE = 0.8  # of its periods, a raised figure is high in about this many
 EVIDENCE = 6.0  # the log-likelihood ratio, beyond that which the number of periods gives: chance passes 1 time in 400
@@ -57,7 +59,7 @@ class Signals(NamedTuple):
     concurrency: np.ndarray
     requests: np.ndarray
     requests_metric: str
-    age_s: np.ndarray  # of the oldest message, while others wait behind it
+    age_s: np.ndarray  # of the oldest message, while more than usual wait behind it
     age_metric: str
 
     @classmethod
@@ -83,7 +85,8 @@ class Signals(NamedTuple):
             age_metric, age_s = "IteratorAge", figures["IteratorAge"] / 1000
         else:
             age_metric = "ApproximateAgeOfOldestMessage"
-            age_s = figures[age_metric] * ~(figures["ApproximateNumberOfMessagesVisible"] < FEW_EVENTS)
+            waiting = figures["ApproximateNumberOfMessagesVisible"]
+            age_s = figures[age_metric] * ~(waiting <= HARM_RATIO * np.fmax(quantile(waiting, USUAL_QUANTILE), 1))
         duration_s = share(figures["total_ms"] / 1000, invocations)
         concurrency = figures["ConcurrentExecutions"]
         return cls(

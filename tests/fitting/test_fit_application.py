@@ -290,3 +290,17 @@ def test_part_of_a_day_stays_unknown_for_a_function_with_several_sources(tmp_pat
     sent = series("Jobs", "NumberOfMessagesSent", result.invocations().start_s[::2])
     scenario = ll.fit(result.invocations(), result.metrics(), sent, template=tmp_path / "t.yaml")
     assert "traffic" in scenario.functions["Worker"].unknown
+
+
+def test_a_callee_s_errors_are_not_counted_again_in_its_caller(fit):
+    resources = function("Api", API, "Policies: [LambdaInvokePolicy: {FunctionName: !Ref Price}]") + function("Price")
+    caller = {"traffic": WAVE, "steps": [{"calls": "Price"}], "error_rate": 0.02}
+    result = simulated({"Api": caller, "Price": {"error_rate": 0.1}})
+    assert fit(resources, result).scenario.functions["Api"].error_rate == approx(0.02, abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore:Other. neither")
+def test_a_function_with_no_export_is_not_taken_to_be_idle(fit):
+    found = fit(function("Api", API) + function("Other", API), simulated({"Api": {"traffic": WAVE}}))
+    report = ll.diagnose(found.scenario)
+    assert (report.copes, "Other.traffic.rate_per_s" in report.needs) == (None, True)

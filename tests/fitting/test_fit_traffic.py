@@ -88,7 +88,7 @@ def test_the_backtest_draws_its_own_cold_starts():
     kept_for_ever = ll.Fit(**vars(found) | {"_as_logged": found.scenario.replace({"platform.idle_s": float("inf")})})
     backtest = kept_for_ever.backtest(5)
     assert backtest.loc[("api", "cold_starts"), "replayed_error"] < -0.9
-    assert re.search(r"cold starts .* -99%", backtest_text(backtest))
+    assert re.search(r"cold starts +\d\d +\d\b", backtest_text(backtest))
     assert "mean duration" not in backtest_text(backtest)
 
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -7,7 +8,9 @@ from typer.testing import CliRunner
 
 import lambdalab as ll
 from benchmarks.incidents import HARMLESS, PLANTED, case_of, exports, trial
+from lambdalab.advice.assessment import Assessment
 from lambdalab.cli import app
+from lambdalab.collect.simulated import write_collected
 from lambdalab.fitting.backtest import backtest_text
 from lambdalab.logs import write_log
 from lambdalab.support.errors import InputError
@@ -147,3 +150,44 @@ def test_the_retries_of_throttled_calls_are_no_spike_of_traffic():
     metrics = pd.DataFrame({"function": "api", "time_s": time_s, "period_s": 60.0, **counts})
     (incident,) = ll.diagnose(metrics.astype({"function": "category"})).incidents
     assert (incident["metric"], incident["cause"]) == ("Throttles", None)
+
+
+def collected(folder, changes, horizon_s=7_200):
+    """The example store's traffic is busy enough for its logs to be a sample."""
+    store = ll.load_scenario(ll.example("store-truth.toml")).replace(changes, horizon_s=horizon_s)
+    write_collected(ll.simulate(store, record=True), ll.example("store.yaml"), folder)
+    return folder
+
+
+@pytest.mark.parametrize(("deployed_s", "cause"), [([], "slow_dependency"), ([3_000], "deployment"), ([6_000], None)])
+def test_the_last_deployment_tells_the_cause_where_no_log_does(tmp_path, deployed_s, cause):
+    slow = ll.Change(at_s=3_000, until_s=4_200, set={"Catalog.duration_s": 2})
+    shutil.rmtree(collected(tmp_path, {"changes": [slow], "Catalog.deploy_at_s": deployed_s}) / "logs")
+    assert [one["cause"] for one in ll.diagnose(tmp_path).incidents] == [cause]
+
+
+def test_what_a_table_refused_in_a_spike_is_left_to_the_simulation(tmp_path):
+    spike = ll.Change(at_s=3_000, until_s=4_500, set={"CreateOrder.traffic": 30})
+    scenario = ll.fit(collected(tmp_path, {"changes": [spike], "account.concurrency": 1_000}), rest_of_day="same")
+    assert [list(change.set) for change in scenario.changes] == [["CreateOrder.traffic"]]
+    assert scenario.functions["CreateOrder"].steps[-1] == ll.Step(sends="Payment")  # for each order of a calm hour
+    assert ll.simulate(scenario).totals()["CreateOrder"]["failed"] > 1_000
+
+
+def test_a_poison_message_is_replayed():
+    bad = ll.Change(at_s=0, until_s=5_400, set={"reader.poison": [3_600]})
+    stream = ll.Stream(shards=4, batch_size=1)
+    reader = ll.Function(duration_s=0.1, trigger=stream, traffic=ll.Poisson(rate_per_s=1))
+    truth = ll.Scenario(functions={"reader": reader}, changes=[bad], horizon_s=7_200)
+    fitted = ll.fit(*exports(truth, seed=1), trigger=stream, timeout_s=3)
+    ages_ms = [ll.simulate(one).metrics()["IteratorAge"].max() for one in (fitted, truth)]
+    assert ages_ms[0] == pytest.approx(ages_ms[1], rel=0.15)
+
+
+def test_an_incident_is_judged_on_its_own_day():
+    """Its 1,200 failures are 0.7% of a day's requests, and under 0.1% of a fortnight's."""
+    api = ll.Function(duration_s=0.1, reserved=10, timeout_s=30, traffic=ll.Poisson(rate_per_s=2))
+    slow = ll.Change(at_s=500_000, until_s=500_800, set={"api.duration_s": 20}, incident=True)
+    fortnight = ll.Scenario(functions={"api": api}, changes=[slow], horizon_s=14 * 86_400)
+    assert Assessment(fortnight).copes is False
+    assert Assessment(fortnight.ordinary()).copes

@@ -24,7 +24,7 @@ FIGURES: dict[Figure, tuple[str, Callable[[float], str]]] = {
 }
 _HAPPENED: dict[Figure, str] = {
     "requests": "had a spike of traffic",
-    "duration_s": "slowed",
+    "duration_s": "slowed down",
     "error_share": "began to fail",
     "throttled_share": "was throttled",
     "age_s": "fell behind",
@@ -76,7 +76,7 @@ def with_incidents(functions: list[FunctionData], data: ReportData) -> list[Find
             return one
         if calm := lasting.get((one.function, one.kind)):
             return replace(calm, evidence=f"{calm.evidence} That leaves out the incidents.")
-        return replace(one, level="note", fix="It comes of the incident.", symptom_of=cause_of[one.function])
+        return replace(one, level="note", fix="The incident caused it.", symptom_of=cause_of[one.function])
 
     return gravest_first([*causes, *map(placed, found)])
 
@@ -112,18 +112,16 @@ def as_dict(incident: Incident) -> dict[str, Any]:
 def _finding(incident: Incident, path: str, fit_command: str) -> Finding:
     first = incident.first
     until = f"to {clock(incident.end_s, incident)} UTC" if incident.is_over else "UTC until the exports end"
-    title = f"From {_utc(incident.start_s):%d %b %H:%M} {until} it {_HAPPENED[first.figure]}"
+    title = f"It {_HAPPENED[first.figure]} from {_utc(incident.start_s):%d %b %H:%M} {until}"
     if others := [name for name in incident.affected if name != first.function]:
-        more = f" and {len(others) - MOST_NAMED:,} more" if len(others) > MOST_NAMED else ""
-        how = "filled the account and starved" if incident.limit == "account.concurrency" else "and that hurt"
-        title += f", {how} {', '.join(others[:MOST_NAMED])}{more}"
+        title += f", and that hurt {others[0] if len(others) == 1 else counted(len(others), 'other function')}"
     why, fix = _CAUSES[incident.cause] if incident.cause else _open_cause(incident)
     fix = fix.format(name=first.function)
-    if incident.cause != "poison_message" and passing([incident]):
+    if passing([incident]):
         fix += (
             f" To see which settings would have prevented the harm, replay it: `{fit_command} -o app.toml`, and then "
+            "`lambdalab report app.toml`."
         )
-        fix += "`lambdalab report app.toml`."
     lines = [f"{span(move, incident)}  {move.function}: {change(move, incident)}" for move in incident.moves]
     more_lines = [f"and {len(lines) - MOST_MOVES:,} more, which --json lists"] * (len(lines) > MOST_MOVES)
     failures = sum(incident.count(name, kind) or 0 for name in incident.affected for kind in ("errors", "throttles"))
@@ -146,7 +144,7 @@ def _open_cause(incident: Incident) -> tuple[str, str]:
     """The evidence and the fix, where the exports do not tell the cause."""
     alternatives = _ALTERNATIVES[incident.first.figure]
     if incident.was_deployed is None:
-        why = f"The exports cannot tell a deployment from {alternatives}: that needs a busy log of that time."
+        why = f"The exports cannot tell a deployment from {alternatives}, since the log holds too little of that time."
         return why, "See whether {name} was deployed then, and read its own messages of that time."
     why = f"Nothing was deployed. The exports cannot tell more: it may have been {alternatives}."
     return why, "Read the messages that {name} logged then, and see what changed around it."
@@ -154,8 +152,7 @@ def _open_cause(incident: Incident) -> tuple[str, str]:
 
 def _limit(incident: Incident) -> Iterator[str]:
     if incident.limit == "account.concurrency":
-        running = "" if np.isnan(incident.concurrency) else f", of which they used about {number(incident.concurrency)}"
-        yield f"The functions share the account's concurrency{running}."
+        yield "It filled the account's concurrency, which the functions share."
     elif incident.limit:
         yield f"{incident.limit.removesuffix('.reserved')} met its reserved concurrency."
     elif any(move.figure == "throttled_share" for move in incident.moves):

@@ -1,6 +1,7 @@
 """The families of cases, and how one case is run."""
 
 import tempfile
+import traceback
 import warnings
 from pathlib import Path
 
@@ -20,5 +21,10 @@ FAMILIES = {
 
 def run_case(family: str, seed: int, keep: Path | None = None) -> list[Answer]:
     """`keep` is a folder in which to leave the case's files, for a closer look."""
+    answers: list[Answer] = []
     with warnings.catch_warnings(action="ignore", category=ll.SetupWarning), tempfile.TemporaryDirectory() as name:
-        return list(FAMILIES[family](seed, keep or Path(name)))
+        try:
+            answers.extend(FAMILIES[family](seed, keep or Path(name)))
+        except Exception:  # a crash is a wrong answer, and the trial goes on
+            answers.append(Answer(f"seed {seed}", "crash", faults=[traceback.format_exc()]))
+    return answers

@@ -3,12 +3,14 @@
 import math
 import shutil
 import subprocess
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import tomli_w
 
 import lambdalab as ll
 from benchmarks.decisions.answers import COST_TOLERANCE, Answer, judge_price
@@ -37,7 +39,7 @@ def stack_case(seed: int, folder: Path) -> Iterator[Answer]:
     owner = Owner(truth.calm, folder / "collected")
     if truth.incident:
         yield _prevention(case, truth, owner)
-    multiple = round(between(rng, 2, 10), 1)
+    multiple = round(between(rng, 2, 7), 1)
     growth, plan = _growth(f"{case}, at {multiple} times the traffic", truth.calm, owner, multiple)
     yield from growth
     bill, savings = _bill(case, truth.calm, owner)
@@ -150,8 +152,11 @@ def _patch(case: str, truth: ll.Scenario, folder: Path, plan: dict[str, Any]) ->
     """It is declined if it leaves out a change that is not the account's, which no template holds."""
     copy = folder / "patched"
     copy.mkdir(exist_ok=True)
-    for name in (SOURCE_FILE, TRUTH_FILE):
-        shutil.copy(folder / name, copy)
+    shutil.copy(folder / SOURCE_FILE, copy)
+    account = truth.replace(plan).account
+    (copy / TRUTH_FILE).write_text(
+        tomli_w.dumps(tomllib.loads((folder / TRUTH_FILE).read_text()) | {"account": account.settings()})
+    )
     made = ll.patch(copy / SOURCE_FILE, plan)
     unplaced = [one.path for one in made.unplaced]
     answer = Answer(case, "patch", unplaced, declined=any(not path.startswith("account.") for path in unplaced))
@@ -159,7 +164,7 @@ def _patch(case: str, truth: ll.Scenario, folder: Path, plan: dict[str, Any]) ->
         answer.faults.append("does not apply")
     # Provisioned concurrency needs an alias, which the patch adds.
     aliases = {path.replace(".provisioned", ".qualifier"): "live" for path in made.placed if ".provisioned" in path}
-    patched, planned = ll.load_scenario(copy / TRUTH_FILE), truth.replace(aliases | made.placed)
+    patched, planned = ll.load_scenario(copy / TRUTH_FILE), truth.replace(aliases | made.placed, account=account)
     for part in ("functions", "dependencies", "workflows"):
         if differing := [name for name, one in getattr(planned, part).items() if getattr(patched, part)[name] != one]:
             answer.faults.append(f"does not read back as the plan, in {', '.join(differing)}")

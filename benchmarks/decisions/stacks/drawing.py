@@ -12,7 +12,7 @@ from benchmarks.decisions.truths import DAY_S, between
 
 SOURCE_FILE, TRUTH_FILE = "stack.yaml", "truth.toml"
 STEADY_S = 7_200  # how much of steady traffic is collected. Of a daily cycle, it is a day
-DAILY_SHARE, SWING = 0.2, 0.6
+DAILY_SHARE, SWING = 0.1, 0.6
 SPARE = (3, 15)  # the range of a limit, as a multiple of today's use
 
 
@@ -31,7 +31,7 @@ class Stack(NamedTuple):
 
 def draw_stack(rng: np.random.Generator, folder: Path, needs_order: bool = False) -> Stack:
     """Write the source and the truth. If it `needs_order`, its first service keeps its messages in order."""
-    draw, wanted = _Drawing(rng), int(rng.integers(3, 16))
+    draw, wanted = _Drawing(rng), int(between(rng, 3, 16))
     services = (
         [draw.stream(retries_for_ever=True) if rng.random() < 0.6 else draw.queue(fifo=True)]
         if needs_order

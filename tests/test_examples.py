@@ -135,7 +135,11 @@ def test_the_store_goes_from_its_folder_to_a_patch_of_its_source(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     assert "Wrote store," in run("examples")
     assert "Left alone: store exists" in run("examples")
-    (incident,) = json.loads(run("report", "store", "--json"))["incidents"]
+    report = json.loads(run("report", "store", "--json"))
+    (incident,) = report["incidents"]
+    # Payment runs about once a second, for 0.65 s at 2 GB. A month leaves its incident out.
+    compute = next(line for line in report["bill"] if (line["function"], line["item"]) == ("Payment", "compute"))
+    assert compute["month_usd"] == pytest.approx(730 * 3_600 * 0.65 * 2 * 0.0000166667, rel=0.1)
     assert (incident["start_utc"][11:16], incident["end_utc"][11:16]) == ("14:05", "14:40")
     assert (incident["function"], incident["limit"]) == ("Payment", "account.concurrency")
 

@@ -48,13 +48,15 @@ class Contents:
         self.simulated = diagnosis is not None
         self.span = _span(data.first_s, data.last_s, self.simulated)
         self.verdict = _verdict(functions, tally(self.findings), self.needs)
-        self.month_range_usd = data.month_range_usd
+        self.month_range_usd = None if diagnosis and diagnosis.replays_incident else data.month_range_usd
         run = diagnosis and diagnosis.result
         self.flows = run.flow_totals(self.prices) if run and any(links(run.scenario.nodes)) else {}
         self.dependencies = run.dependency_totals(self.prices) if run else {}
 
         usages = {one.name: one.usage for one in functions if one.usage}
-        months = {one.name: one.month for one in functions if one.month}
+        # A month must not repeat an incident. Exports have calm hours to go by, but a replay has not.
+        ordinary = () if diagnosis and diagnosis.replays_incident else data.calm or functions
+        months = {one.name: one.month for one in ordinary if one.month}
         if run:  # tables and workflows have bills too
             usages |= {owner: usage for owner, usage in run.usage().items() if owner not in self.functions}
             months |= {

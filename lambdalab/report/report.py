@@ -165,7 +165,9 @@ def diagnose(
             )
             command = _fit_command(sources, template, parameters, since, until)
             command += "" if observations.template else " --template TEMPLATE"
-            data = data._replace(incidents=incidents, calm=calm.functions, fit_command=command)
+            data = data._replace(
+                incidents=incidents, calm=calm.functions, fit_command=command, month_range_usd=calm.month_range_usd
+            )
         return Report(data, inputs)
     if since or until:
         raise InputError("since and until: apply only to logs and metrics; leave them out")

@@ -131,7 +131,7 @@ def summary(report: Contents, verbose: bool) -> str:
     blocks.append(_listed("Less urgent", _titles(to_act_on[len(in_full) :])))
     if report.headroom and (verbose or report.copes):
         blocks.append(wrapped(report.headroom.headline, ""))
-    if not report.has_incident:  # which a monthly cost would repeat
+    if not report.has_incident:  # whose reader has other things to do
         blocks.append(wrapped(_cost(report), ""))
     blocks.append(_listed("Notes", report.caveats))
     if verbose:

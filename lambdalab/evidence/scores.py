@@ -110,15 +110,21 @@ def scorecard() -> pd.DataFrame:
     medians = delivery_times().query("quantity == 'p50_ms'")
     is_second = medians.index.str.contains("second experiment")
     medians, second_sqs = medians[~is_second], medians[is_second]
-    cold, rule_only = f"{waited.error.abs().mean():.0%} on average", "The rules were, but not their numbers"
+    cold = f"{waited.error.abs().mean():.0%} on average"
+    rule_only = "No, but we chose the rules after seeing it"
     rows = [
-        ("Which environment gets a call", "Eight runs, 2020 and 2025", routing, "Only to the runs of 2020"),
+        ("Which environment gets a call", "Eight runs, 2020 and 2025", routing, "Yes for 2020, and no for 2025"),
         ("Cold starts at low traffic", "Seven runs, 2020", cold, rule_only),
         ("Cold starts near the idle limit", f"{load('idle_2025').probes.sum():,} calls, 2025", idle, "Yes"),
         ("Environments left after a burst", "Bursts of 8 to 20 calls, 2020", halving, "Yes"),
         ("Cold starts in a second burst", "One burst of 1,000 calls, 2022", span(burst), rule_only),
         ("SQS: throughput lost to errors", "Three runs, 2026", at_most(lost.points), "Yes"),
-        ("SQS: concurrency during errors", "Three runs, 2026", span(concurrency.error), "Only in its direction"),
+        (
+            "SQS: concurrency during errors",
+            "Three runs, 2026",
+            span(concurrency.error),
+            "No, but we made concurrency fall",
+        ),
         ("SQS: invocations while scaling up", "Four runs, 2026", span(invoked.error), "Yes"),
         ("SQS: cold starts while scaling up", "Four runs, 2026", span(made.error), "No"),
         ("SQS: time to empty a queue", "Three runs, 2018", span(scored("sqs_drain").error), "No"),
@@ -126,7 +132,7 @@ def scorecard() -> pd.DataFrame:
             "SQS: concurrency in a deployment",
             "Seven runs, 2026",
             span(scored("sqs_deployment").error),
-            "To the worst run",
+            "Yes, to the run with the largest excess",
         ),
         ("SQS: dead letters caused by throttles", "One run, 2023", dead, "No, but we guessed the sending rate"),
         ("SQS: wait with a short batch window", "One report, undated", span(scored("sqs_window").error), "No"),

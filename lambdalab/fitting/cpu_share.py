@@ -34,7 +34,9 @@ def fit_cpu_share(
     elif given is not None:
         estimates.given("cpu_share", given)
     elif not (_fit_cpu_time(estimates, metrics, current_mb) or _fit_logged_sizes(estimates, revisions)):
-        estimates.assumed("cpu_share", None, "that needs the same code at several sizes; unset, memory buys no speed")
+        estimates.assumed(
+            "cpu_share", None, "the logs do not show how memory affects speed, so more memory is no faster in the model"
+        )
         return
     estimates.fitted("measured_at_mb", current_mb, "the size at which duration_s was logged")
 

@@ -26,7 +26,7 @@ def fit_logged_failures(estimates: Estimates, calls: Calls, attempts: np.ndarray
     raised, died = calls.ended("error"), judged & calls.ended("crash", "out_of_memory")
     count = max(int(judged.sum()), 1)
     error_rate, crash_rate = raised.sum() / count, rounded(died.sum() / count, 3)
-    evidence = f"{raised.sum():,} of {count:,} raised"
+    evidence = f"{raised.sum():,} of {count:,} calls raised an exception"
     if attempts is not None and (poison := _poison(judged, raised, attempts)):
         error_rate, poison_rate, evidence = poison
         estimates.fitted("poison_rate", rounded(poison_rate, 3), evidence)

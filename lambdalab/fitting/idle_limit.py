@@ -34,7 +34,9 @@ def fit_idle_limit(logs: Iterable[Calls]) -> Estimates:
     low, high = np.searchsorted(pauses_s, [preset.idle_s.low, preset.idle_s.high])
     best = int(unexplained.argmin())
     if unexplained[best] + LEAST_GAIN > lost_before[low] + kept_after[high]:
-        estimates.assumed("idle_s", None, f"the preset stands, after {counted(len(pauses_s), 'pause')} in the logs")
+        estimates.assumed(
+            "idle_s", None, f"the default, which is not ruled out by {counted(len(pauses_s), 'pause')} in the logs"
+        )
         return estimates
     if best == len(pauses_s):
         estimates.assumed(

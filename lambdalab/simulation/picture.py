@@ -110,7 +110,7 @@ def drawing(
         spans[key], top = (top, top + height), top + height + GAP
     if not tangled:
         shapes += [_arrow(spans[a], spans[b], left, lanes[a, waits], waits) for (a, b), waits in arrows.items()]
-    legend = ["Solid arrows wait for an answer; dashed ones send."] * bool(arrows and not tangled)
+    legend = ["Solid arrows are calls; dashed ones are messages."] * bool(arrows and not tangled)
     legend += [f"{counted(left_out, 'quieter part')} left out."] * bool(left_out)
     shapes += [_text(1, top + 4 + LINE * row, words, WIDTH, 'opacity=".8"') for row, words in enumerate(legend)]
     height = top + LINE * len(legend) - (6 if legend else GAP - 2)

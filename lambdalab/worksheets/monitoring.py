@@ -94,7 +94,7 @@ def answer(
         ax,
         alt="For each minute, the share of calls that succeeded and the dashboard's success rate.",
         caption=f"Simulated, with a concurrency limit of {account.concurrency if reserved is None else reserved:,}. "
-        "A gap in a line would be a minute with no calls to count.",
+        "If a minute has no calls, the lines have a gap there.",
     )
     headings = ["Throttled calls", "Real success rate", "Dashboard's success rate"]
     columns = dict(zip(rows.columns[2:], headings, strict=True))

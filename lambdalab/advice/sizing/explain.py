@@ -87,7 +87,9 @@ def what_binds(question: Question, choice: Choice) -> Binding:
         limit, needed = question.scenario.account.concurrency, choice.changes["account.concurrency"]
         return Binding("account", f"The account's concurrency limit of {limit:,} is too low. Ask AWS for {needed:,}.")
     if f"{question.name}.snapstart" in choice.variant:
-        return Binding("p99", "The p99 binds: without SnapStart, cold starts would miss it or cost more to avoid.")
+        return Binding(
+            "p99", "SnapStart is the cheapest way that was found to meet the p99 target despite cold starts."
+        )
     size, sizes_mb, experiment = choice.size, question.sizes_mb, question.experiment
 
     def settings(size: Size) -> Changes:
@@ -103,13 +105,13 @@ def what_binds(question: Question, choice: Choice) -> Binding:
             return missed
     if size.memory_mb == sizes_mb[0] > MIN_MEMORY_MB and question.cpu_share is not None:
         if question.function.memory_leak_mb:
-            return Binding("leak", f"The leak binds. {_leak(question)}")
+            return Binding("leak", f"The memory leak rules out a smaller size. {_leak(question)}")
         if question.cpu_share and question.why_not_slower:
             return Binding(*question.why_not_slower)
         if question.memory_needed_mb:
             in_use = f"{number(question.memory_needed_mb)} MB, with a tenth to spare"
-            return Binding("memory", f"The memory in use binds: {in_use}.")
-    return Binding("none", "Neither target binds: looser ones would save next to nothing.")
+            return Binding("memory", f"A smaller size would not hold the memory in use: {in_use}.")
+    return Binding("none", "Looser targets for the p99 and for throttles would save next to nothing.")
 
 
 def _miss(question: Question, choice: Choice, size: Size, changes: Changes) -> Binding | None:

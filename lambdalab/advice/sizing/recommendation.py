@@ -191,7 +191,9 @@ def _headline(advice: Recommendation) -> str:
     answer += "".join(f", no {name} concurrency" for name in counts if not counts[name] and _had(advice, name))
     for path, value in advice.set.items():
         if (key := path.removeprefix(f"{advice.function}.")).startswith(("trigger.", "snapstart")):
-            answer += ", SnapStart" if isinstance(value, dict) else f", {key.removeprefix('trigger.')} {_count(value)}"
+            answer += (
+                " with SnapStart" if isinstance(value, dict) else f", {key.removeprefix('trigger.')} {_count(value)}"
+            )
     price = f"{dollars(advice.monthly_usd)} a month"
     if advice.month_range_usd:
         price = f"{dollars(advice.month_range_usd[0])} a month {IF_IDLE}, {dollars(advice.monthly_usd)} {IF_AS_BUSY}"

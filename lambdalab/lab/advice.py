@@ -7,16 +7,21 @@ from lambdalab.advice import wording
 from lambdalab.advice.checking.examining import Version, examine
 from lambdalab.advice.checking.grouping import alike, functions_of
 from lambdalab.advice.checking.result import Check
+from lambdalab.advice.diagnosis import Diagnosis
 from lambdalab.advice.findings.template_words import edit_in_words
+from lambdalab.advice.unknowns import Need
+from lambdalab.lab.controls import controls_of
 from lambdalab.lab.editing import with_plan
-from lambdalab.lab.source import ScenarioSource, load
+from lambdalab.lab.source import ScenarioSource, load, template_of
+from lambdalab.model.function import overlap
 from lambdalab.support.finding import Finding
 from lambdalab.support.formats import counted
 
 
 @lru_cache(maxsize=1)
 def _examined(source: ScenarioSource, seed: int) -> Version:
-    file, template, *_ = load(source)
+    file = load(source).file
+    template = template_of(file, source.files) if file.template_path else None  # afresh, as loading marks it
     return examine(file, template, None, seed, 1, {})
 
 
@@ -38,7 +43,7 @@ def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
     return {
         "copes": check.copes,
         "verdict": f"{diagnosis.answer}.{caveat}",
-        "needs": wording.what_to_supply(diagnosis),
+        "needs": _needs(source, diagnosis),
         "findings": [_finding(group, check.findings) for group in to_act_on],
         "set": check.set,
         "edits": [f"Set {edit_in_words(template, *change)}." for change in check.set.items()],
@@ -51,6 +56,21 @@ def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
 def headroom(source: ScenarioSource, seed: int) -> dict[str, Any]:
     found = _examined(source, seed).headroom
     return {"headline": found.headline if found else ""}
+
+
+def _needs(source: ScenarioSource, diagnosis: Diagnosis) -> list[str]:
+    """What would settle the verdict. Where the lab has a control for it, that is the way to supply it."""
+    controls = controls_of(load(source))
+    groups = [*controls["first"], *(group for _, own in controls["functions"] for group in own)]
+    empty = [".".join(map(str, one["path"])) for group in groups for one in group["controls"] if one["unknown"]]
+
+    def has_control(need: Need) -> bool:
+        return any(overlap(path.removeprefix("functions."), need.path.removeprefix("functions.")) for path in empty)
+
+    needs = diagnosis.assessment.needs
+    to_fill_in = ", ".join(f"`{need.path}`" for need in needs if has_control(need))
+    others = [f"`{need.path}`: {need.supply}" for need in needs if not has_control(need)]
+    return [f"Fill in the controls that are marked unknown: {to_fill_in}."] * bool(to_fill_in) + others
 
 
 def _finding(group: list[Finding], findings: list[Finding]) -> dict[str, Any]:

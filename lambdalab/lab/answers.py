@@ -128,15 +128,19 @@ def _run(source: ScenarioSource, seed: int, progress: Progress) -> Answer:
     result = simulate_checked(scenario, seed, period_s, False, report)
     totals, dependencies = result.totals(), [*scenario.dependencies][:MOST_SHOWN]
     # A function whose traffic or duration is only a stand-in has no results.
-    guesses = {name: template.functions[name].lacking if template else guesses_of(result, name) for name in totals}
+    guesses = {
+        name: template.functions[name].lacking if template else dict.fromkeys(guesses_of(result, name), "")
+        for name in totals
+    }
     known = {name: one for name, one in totals.items() if not guesses[name]}
     is_application = template or len(scenario.nodes) > 1 or dependencies
     return {
-        "said": _said(known, result.workflow_totals(), len(totals) - len(known)),
+        "said": _said(known, result.workflow_totals(), len(totals) - len(known)) if known else _said_of_none(guesses),
         "functions": [
             (name, _of_function(result, name, known[name]) if name in known else None)
             for name in [*totals][:MOST_SHOWN]
         ],
+        "left_out": [(name, _why_left_out(name, guesses[name])) for name in [*totals][:MOST_SHOWN] if guesses[name]],
         "charts": [chart for name in dependencies for chart in charts.dependency_charts(result, name) if known],
         "marks": charts.marks(scenario),
         "picture": picture(result) if is_application else "",
@@ -145,10 +149,19 @@ def _run(source: ScenarioSource, seed: int, progress: Progress) -> Answer:
     }
 
 
+def _why_left_out(name: str, reasons: Mapping[str, str]) -> str:
+    lacking = (f"{key} ({reason})" if reason else key for key, reason in reasons.items())
+    return f"{name} is not simulated. It lacks {', '.join(lacking)}."
+
+
+def _said_of_none(guesses: Mapping[str, Mapping[str, str]]) -> str:
+    if any("traffic" in key or "duration" in key for reasons in guesses.values() for key in reasons):
+        return "Nothing is simulated yet. Fill in what is marked unknown."
+    return _why_left_out(*next(iter(guesses.items())))
+
+
 def _said(totals: Mapping[str, Mapping[str, Any]], workflows: Mapping[str, Mapping[str, Any]], left_out: int) -> str:
     """A run in one line, which stays in view. Failures are not added up, as a request may pass several functions."""
-    if not totals:
-        return "Fill in the traffic and the durations that are marked unknown."
     name, worst = max(totals.items(), key=lambda item: item[1]["failed"])
     throttles, unfinished, double_writes = (
         sum(one[column] for one in totals.values()) for column in ("throttles", "unfinished", "double_writes")

@@ -11,6 +11,7 @@ from lambdalab.model.base import Model
 from lambdalab.model.function import Function, Source
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.traffic import NoTraffic, Ramp
+from lambdalab.model.workflow import Workflow
 from lambdalab.support.formats import rounded
 
 Control = dict[str, Any]
@@ -122,7 +123,7 @@ def controls_of(loaded: Loaded) -> dict[str, Any]:
     first = _groups(*((f"Workflow {name}", _of_workflow(scenario, name)) for name in workflows))
     if template:  # no template gives a workload, so that of every function is asked for in one place
         for name in (name for name in [*template.workflows][:MOST_SHOWN] if name not in scenario.workflows):
-            rate = _control(_TRAFFIC["rate_per_s"], ["workflows", name, "executions"], "Executions started a second.")
+            rate = _control(_TRAFFIC["rate_per_s"], ["workflows", name, "traffic", "rate_per_s"], "")
             first += _groups((f"Workflow {name}", [rate | _UNKNOWN]))
         first += [group for name in names for group in workloads.pop(name)]
     incidents = _groups(("Outage or slowdown", _of_incidents(scenario)))
@@ -239,7 +240,7 @@ def _of_dependency(scenario: Scenario, name: str) -> tuple[str, Iterator[Control
 
 
 def _of_workflow(scenario: Scenario, name: str) -> list[Control]:
-    """Its traffic, and the items and the cap of each of its first few Maps."""
+    """Its traffic, the items and the cap of each of its first few Maps, and its other unknowns."""
     workflow, path = scenario.workflows[name], ("workflows", name)
     found = [*_traffic(workflow.traffic, (*path, "traffic"))]
     for key, state in [one for one in workflow.machine.states.items() if one[1].type == "Map"][:_MOST_ALIKE]:
@@ -251,7 +252,23 @@ def _of_workflow(scenario: Scenario, name: str) -> list[Control]:
         most = limits.DISTRIBUTED_MAP_CONCURRENCY if state.children else limits.INLINE_MAP_CONCURRENCY
         widget, keys = Widget(f"{state.name}: MaxConcurrency", _stops(1, most)), ["states", key, "MaxConcurrency"]
         found.append(_control(widget, [*path, *keys], "The items that one execution runs at once.", state.concurrency))
-    return found
+    return [*found, *_of_payload(workflow, path)]
+
+
+def _of_payload(workflow: Workflow, path: KeyPath) -> Iterator[Control]:
+    """What else only the payload would say: which way each Choice goes, and how long each wait lasts."""
+    missing = dict(workflow.missing())
+    for key, state in workflow.machine.states.items():
+        for branch in state.choices[:-1]:  # the last takes the rest
+            widget = Widget(f"{state.name}: share that goes to {branch}", [step / 20 for step in range(21)])
+            control = _control(
+                widget, [*path, "branches", key, branch], "", workflow.branches.get(key, {}).get(branch, 0)
+            )
+            yield control if key in workflow.branches else control | _UNKNOWN
+        if f"waits.{key}" in missing or isinstance(workflow.waits.get(key), float):
+            widget = Widget(f"{state.name}: waits (s)", _stops(1, 86_400))
+            control = _control(widget, [*path, "waits", key], "", workflow.waits.get(key))
+            yield control if key in workflow.waits else control | _UNKNOWN
 
 
 def _traffic(traffic: Any, path: KeyPath) -> Iterator[Control]:

@@ -15,6 +15,7 @@ from lambdalab.lab.source import ScenarioSource, load, parse, shareable
 from lambdalab.model.base import Model, plain
 from lambdalab.model.function import overlap
 from lambdalab.model.scenario import Scenario
+from lambdalab.model.workflow import Workflow
 from lambdalab.scenario_file.load_save import toml_of
 from lambdalab.scenario_file.toml_text import inline
 from lambdalab.support.errors import InputError, SetupWarning
@@ -38,7 +39,7 @@ def edited(source: ScenarioSource, path: KeyPath, value: Any) -> str:
     with suppress(TypeError, AttributeError, LookupError, TOMLKitError):
         whole = tuple(path[: path.index("traffic", 2) + 1]) if "traffic" in path[2:-1] else None
         if whole and _value_at(settings, whole) is None:  # it is the template's, and cannot be given in part
-            source = source._replace(toml=_written(source.toml, {whole: _setting(load(source).scenario, whole)}))
+            source = source._replace(toml=_written(source.toml, {whole: _traffic_at(load(source).scenario, whole)}))
             settings = parse(source.toml).settings
         return _written(source.toml, _edits(source, tuple(path), _value_at(settings, path[:-1]) or {}, value))
     raise InputError(f"{'.'.join(map(str, path))}: its control does not fit this text; change it in the text")
@@ -47,13 +48,13 @@ def edited(source: ScenarioSource, path: KeyPath, value: Any) -> str:
 def _edits(source: ScenarioSource, path: tuple[str | int, ...], table: dict[str, Any], value: Any) -> Edits:
     """Most controls set one key of a `table`. Some set several that move together."""
     *outer, key = path
+    if path[0] == "workflows" and path[2] == "branches":
+        return {(*outer,): _shares(load(source).scenario.workflows[str(path[1])], str(path[3]), str(key), value)}
     match key:
         case "kind":  # one trigger's settings do not fit another
             return {(*outer,): {"kind": value}}
         case "shape":
             return shapes.reshaped(load(source).scenario, (*outer,), _setting(load(source).scenario, outer), value)
-        case "executions":  # of a workflow that only the template has
-            return {(*outer, "traffic"): {"kind": "poisson", "rate_per_s": value}}
         case "write_units" | "read_units" if outer[-2] == "uses":
             return _with_units(load(source).scenario, (*outer[:-2], "steps"), {"uses": outer[-1], str(key): value})
         case "incident":
@@ -69,6 +70,25 @@ def _edits(source: ScenarioSource, path: tuple[str | int, ...], table: dict[str,
             start = "at_s" if "at_s" in table else "start_s"
             return {(*outer, _END_OF[start]): None if value is None else round(table[start] + value, 6)}
     return {path: value}
+
+
+def _traffic_at(scenario: Scenario, keys: KeyPath) -> dict[str, Any]:
+    """Traffic that nothing states yet is steady."""
+    with suppress(KeyError):
+        if "kind" in (traffic := _setting(scenario, keys) or {}):
+            return traffic
+    return {"kind": "poisson", "rate_per_s": 0}
+
+
+def _shares(workflow: Workflow, state: str, branch: str, share: float) -> dict[str, float]:
+    """A Choice state's shares, with this one for a branch. The others divide the rest as they did before."""
+    if not 0 <= share <= 1:
+        raise InputError(f"branches.{state}: a share must be from 0 to 1, not {share:g}")
+    old = workflow.branches.get(state, {})
+    others = {name: old.get(name, 0) for name in workflow.machine.states[state].choices if name != branch}
+    others = others if any(others.values()) else dict.fromkeys(others, 1)
+    rest = {name: round((1 - share) * weight / sum(others.values()), 12) for name, weight in others.items()}
+    return {branch: share} | rest
 
 
 def _with_units(scenario: Scenario, path: tuple[str | int, ...], step: dict[str, Any]) -> Edits:

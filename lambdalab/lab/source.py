@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from lambdalab.model.scenario import Scenario
 from lambdalab.scenario_file.load_save import ScenarioFile, files_in, is_scenario_file, parse_scenario_file, toml_of
+from lambdalab.scenario_file.toml_text import heading
 from lambdalab.support.errors import InputError, SetupWarning
 from lambdalab.templates.description import Template
 
@@ -49,7 +50,7 @@ def load(source: ScenarioSource) -> Loaded:
     if file.template_path:
         from lambdalab.advice.findings.settings import cannot_run
 
-        template = _template(file, source.files)
+        template = template_of(file, source.files)
         refused = [name for name, function in template.functions.items() if cannot_run(function)]
     with warnings.catch_warnings(record=True, action="always", category=SetupWarning) as caught:
         scenario = file.scenario(template, refused)
@@ -57,7 +58,7 @@ def load(source: ScenarioSource) -> Loaded:
     return Loaded(file, template, scenario, list(messages))
 
 
-def _template(file: ScenarioFile, files: Files) -> Template:
+def template_of(file: ScenarioFile, files: Files) -> Template:
     """The files lie in one folder while they are read. In a browser, that folder is only in the tab's memory."""
     from lambdalab.templates.reading import read_template
 
@@ -73,7 +74,7 @@ def _template(file: ScenarioFile, files: Files) -> Template:
 
 def opened(files: Files, toml: str) -> str:
     """The scenario for files that were just opened. A new version of a template keeps the `toml` that it had."""
-    from lambdalab.scenario_file.importing import imported
+    from lambdalab.scenario_file.importing import pointer
     from lambdalab.templates.terraform import is_terraform
 
     contents = {name: b64decode(content) for name, content in files}
@@ -89,7 +90,9 @@ def opened(files: Files, toml: str) -> str:
         paths = [Path()]  # the files of one folder are one module
     else:  # the others may be what the templates refer to
         paths = [Path(name) for name in contents if b"Resources" in contents[name]] or [*map(Path, contents)]
-    return imported(_template(ScenarioFile(None, {}, paths), files), {}, Path())
+    template = template_of(ScenarioFile(None, {}, paths), files)
+    lines = ["# The template's own settings are read from it. This adds to them.", *pointer(template, {}, Path())]
+    return "\n\n".join(["\n".join(lines), *(heading("functions", name) for name in template.functions)]) + "\n"
 
 
 def shareable(source: ScenarioSource) -> str:

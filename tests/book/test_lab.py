@@ -246,7 +246,7 @@ def test_the_answer_is_the_command_lines_and_its_plan_can_be_applied(lab):
     scenario = ll.Scenario(**tomllib.loads(SMALL))
     reserved = ll.check(scenario).set["api.reserved"]
     assert lab.answer() == DOES_NOT_COPE
-    assert lab.text("headroom") == ll.headroom(scenario).headline.replace("`", "")
+    assert lab.text("headroom") == "Headroom. " + ll.headroom(scenario).headline.replace("`", "")
     expect(lab.page.locator("#lab-advice summary").first).to_contain_text("cause api:")
     lab.press("Apply the plan")
     assert lab.answer() == COPES

@@ -89,7 +89,9 @@ def test_a_template_has_a_picture_and_empty_controls_but_no_made_up_results():
     run = ask("run", toml=toml, files=files)
     assert (dict(run["functions"]), run["summary"]) == ({"Orders": None, "Nightly": None}, "")
     assert "traffic and duration unknown" in run["picture"]
-    assert ask("advise", toml=toml, files=files)["copes"] is None
+    assert "Nightly is not simulated. It lacks duration_s" in dict(run["left_out"])["Nightly"]
+    advice = ask("advise", toml=toml, files=files)
+    assert (advice["copes"], advice["needs"][0][:20]) == (None, "Fill in the controls")
 
 
 def test_a_terraform_files_findings_are_those_of_check():
@@ -111,6 +113,17 @@ def test_a_filled_in_template_gets_the_answer_of_check_and_its_plan_cures_it(tmp
     assert any("ReservedConcurrentExecutions" in edit for edit in advice["edits"])
     assert 'template = "template.yaml"' in advice["planned"]
     assert ask("advise", toml=advice["planned"], files=files)["copes"]
+
+
+def test_every_unknown_of_a_stack_with_a_workflow_and_a_table_has_a_control():
+    files = as_files(ll.example("store.yaml"))
+    toml = ask("open", toml="", files=files)["toml"]
+    while unknown := [path for path, control in controls_of(toml, files).items() if control["unknown"]]:
+        toml = edited(toml, unknown[0], 0.25, files)
+    assert tomllib.loads(toml)["workflows"]["Returns"]["branches"] == {
+        "IsAccepted": {"PayBack": 0.25, "Declined": 0.75}
+    }
+    assert ask("run", toml=toml, files=files)["left_out"] == []
 
 
 def test_a_link_has_a_templates_settings_and_nothing_else_of_it():

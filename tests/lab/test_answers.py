@@ -272,8 +272,8 @@ def test_a_function_with_no_outside_callers_has_no_controls_for_them():
 
 
 def test_the_line_about_a_run_counts_requests_that_never_finished():
-    stuck = f'horizon_s = 10\ndrain_s = 10\n{API}reserved = 0\ntrigger = {{ kind = "stream" }}'
-    assert ask("run", toml=stuck)["said"].startswith("Simulated 20 requests: 20 never finished")
+    stuck = edited(PRESETS["queue"], ["functions", "worker", "trigger", "kind"], "stream")
+    assert ask("run", toml=stuck)["said"].startswith("Simulated 50,000 requests: 50,000 never finished")
 
 
 def test_the_line_about_a_run_counts_double_writes():

@@ -37,11 +37,11 @@ async function findAnswer(asked) {
     if (wanted !== asked) return;
     const headroom = element("p", { id: "lab-headroom" }, advice.copes === null ? "" : "Finding the headroom…");
     showVerdict(advice.verdict, String(advice.copes), true);
-    part("advice").replaceChildren(...needsOf(advice), ...findingsOf(advice), ...planOf(advice, asked.apply), headroom, ...notesOf(advice));
+    part("advice").replaceChildren(...needsOf(advice), ...findingsOf(advice), ...planOf(advice, asked), headroom, ...notesOf(advice));
     part("answer").style.minHeight = "";
     const { headline } = await adviser.ask({ ask: "headroom", ...asked.source });
     if (wanted !== asked) return;
-    headroom.replaceChildren(...withCode(headline));
+    headroom.replaceChildren(...(headline ? [element("strong", {}, "Headroom. "), ...withCode(headline)] : []));
     part("answer").ariaBusy = false;
   } catch (error) {
     if (wanted === asked && !(error instanceof Stopped)) withdrawAnswer(`No verdict: ${error.message}`, false);
@@ -73,9 +73,10 @@ function findingsOf({ findings }) {
   return others.length ? [...shown, folded([`More findings (${others.length})`], ...others)] : shown;
 }
 
-function planOf({ edits, effect, planned }, apply) {
+function planOf({ edits, effect, planned }, { source, apply }) {
   if (!planned) return effect ? [paragraph(effect)] : [];
-  const words = element("div", {}, element("p", {}, element("strong", {}, "The plan. "), ...withCode(effect)), list(edits));
+  const words = element("div", {}, element("strong", {}, "The plan"), list(edits), paragraph(effect));
+  if (planned === source.toml) return [words, paragraph("The scenario has this change. Make it in your template too, and open that again.")];
   const button = element("button", { type: "button", id: "lab-apply", onclick: () => apply(planned) }, "Apply the plan");
   return [element("div", { id: "lab-plan" }, words, button)];
 }

@@ -39,7 +39,7 @@ function section({ title, controls, folded }, listeners) {
 }
 
 function fieldOf(control, { onEdit, onType }) {
-  const { value, unknown, ...shape } = control;
+  const { value, unknown, meaning, ...shape } = control;
   const [id, description] = [`lab-${encodeURIComponent(control.path.join("."))}`, JSON.stringify(shape)];
   if (fields.get(id)?.description !== description) {
     const make = control.choices.length ? choice : control.stops.length ? number : tick;

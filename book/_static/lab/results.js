@@ -6,7 +6,7 @@ const ofFunction = (run, name) => new Map(run?.functions).get(name);
 
 export function showRun(run, pinned, name, colours) {
   if (ofFunction(run, name) === undefined) name = run.functions[0][0]; // the controls are already those of the next run
-  const own = ofFunction(run, name) ?? { headlines: [], charts: [], note: `${name} is not simulated until what is marked unknown is filled in.` };
+  const own = ofFunction(run, name) ?? { headlines: [], charts: [], note: new Map(run.left_out).get(name) };
   // Two runs of one function each are worth comparing whatever their functions are called.
   const alone = run.functions.length === 1 && pinned?.functions.length === 1;
   const was = alone ? pinned.functions[0][1] : ofFunction(pinned, name);

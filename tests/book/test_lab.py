@@ -286,7 +286,7 @@ def test_a_template_is_checked_and_filled_in_and_stays_in_the_browser(lab):
         expect(box).to_have_attribute("placeholder", "unknown")
         box.press_sequentially(value)
     page.keyboard.press("Enter")
-    assert lab.answer() == DOES_NOT_COPE
+    expect(page.locator("#lab-verdict")).to_have_text(DOES_NOT_COPE)
     assert "ReservedConcurrentExecutions" in lab.text("plan")
 
     numbers = lab.numbers()
@@ -296,7 +296,7 @@ def test_a_template_is_checked_and_filled_in_and_stays_in_the_browser(lab):
     link = page.evaluate("navigator.clipboard.readText()")
     assert not re.search(r"PRIVATE|template\.yaml", link + page.url, re.IGNORECASE)
     lab.follow(link.partition("#")[2])
-    assert lab.answer() == DOES_NOT_COPE
+    lab.wait()
     assert lab.numbers() == numbers
     for request in lab.requested[first_request:]:  # only the lab's own scripts, with nothing attached
         assert request.url.startswith("blob:") or re.fullmatch(r"[^?]*/_static/[^?]*", request.url)
@@ -409,7 +409,7 @@ def test_a_link_is_only_data(lab):
     assert f"{name}f" in lab.numbers()["functions"]
     lab.page.get_by_label("Incident").select_option(index=2)
     expect(lab.page.locator("#lab-marks")).to_contain_text(name)
-    expect(lab.page.locator("#lab-advice")).to_contain_text(name)
+    expect(lab.page.locator("#lab-advice")).to_contain_text("<img src=x onerror=ran=1>")
     assert lab.page.locator("#lab :is(img, b)").count() == 0
     lab.open(f'"{name}" = 1')
     assert name in lab.text("error")

@@ -101,6 +101,8 @@ def test_a_terraform_files_findings_are_those_of_check():
     assert [one["title"] for one in advice["findings"]] == [f"{one.function}: {one.title}" for one in theirs]
     assert advice["findings"][0]["paragraphs"][0] == f"In main.tf, line {theirs[0].line}."
     assert "visibility_timeout_seconds" in advice["edits"][0]
+    # The fault is the file's, so it stays. The page then tells that the plan has nothing left to apply.
+    assert ask("advise", toml=advice["planned"], files=files)["planned"] == advice["planned"]
 
 
 def test_a_filled_in_template_gets_the_answer_of_check_and_its_plan_cures_it(tmp_path):

@@ -6,7 +6,7 @@ import { onFiles } from "./files.js";
 import { workIn } from "./link.js";
 import { offerWindow, showRun, showTimeline } from "./results.js";
 import { Mistake, Simulator, Stopped } from "./simulator.js";
-import { checkpoint, isSame, link, save, setWork, source, work } from "./work.js";
+import { checkpoint, isSame, keptWork, link, save, setWork, source, work } from "./work.js";
 
 const TYPING_PAUSE_MS = 350;
 const NO_VERDICT = "There is no verdict until the scenario runs.";
@@ -112,7 +112,7 @@ async function openFiles(files) {
   try {
     const { toml } = await simulator.ask({ ask: "open", toml: source().toml, files });
     replaceWork({ ...source(), toml, files, chosen: "", pinned: null });
-    wanted.run = false;
+    wanted.run = wanted.files !== null; // this pass goes on to run it
     part("notice").textContent = `Opened ${files.map(([name]) => name).join(", ")}. It stays in this browser.`;
   } catch (error) {
     if (!(error instanceof Mistake)) throw error;
@@ -231,7 +231,7 @@ function replaceWork(other) {
 /** The work in the history comes first, since the address holds less of it. */
 function followHistory({ isFirst }) {
   try {
-    const other = history.state?.lab ?? workIn(location.href);
+    const other = (isFirst ? keptWork() : history.state?.lab) ?? workIn(location.href);
     if (other) showWork({ undoable: !isFirst, ...other });
     else if (isFirst) showWork(workIn(`#${examples[0][1][0][1]}`));
     else history.replaceState({ lab: { ...work, ...source() } }, ""); // the reader followed a link within the page

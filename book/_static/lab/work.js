@@ -55,4 +55,18 @@ export function checkpoint() {
   history.pushState({ lab: { ...work, ...source() } }, "");
 }
 
+/** The work to open with, if the page had any. A reload can overtake the last change to the history, so a copy serves it. */
+export function keptWork() {
+  const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload";
+  try {
+    return (isReload && JSON.parse(sessionStorage.getItem("lab"))) || history.state?.lab;
+  } catch {
+    return history.state?.lab; // the browser allows no storage
+  }
+}
+
 addEventListener("beforeunload", () => unsaved && write());
+addEventListener("pagehide", () => {
+  sessionStorage.removeItem("lab"); // so that no older copy stays, if this one is too large
+  sessionStorage.setItem("lab", JSON.stringify({ ...work, ...source() }));
+});

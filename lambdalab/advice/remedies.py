@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from lambdalab.advice.experiment import Changes
@@ -43,11 +44,14 @@ class Remedy(NamedTuple):
 
         A few separate choices have no steps between them, so nothing is spare there.
         """
-        values = [next(iter(option.values())) for option in self.options[index:]]
-        if len(self.options) <= FEW_CHOICES or not all(isinstance(value, int | float) for value in values):
+        firsts = (next(iter(option.values()), None) for option in self.options[index:])
+        # The last option may lift the limit altogether, which is no step of it.
+        values: list[Any] = list(takewhile(lambda value: isinstance(value, int | float), firsts))
+        if len(self.options) <= FEW_CHOICES or not values:
             return self.options[index : index + 1]
         ratios = (max(value / values[0], values[0] / value) for value in values)
-        return self.options[index : index + 1 + sum(ratio < 0.97 * spare for ratio in ratios)]
+        short_of_it = sum(ratio < 0.97 * spare for ratio in ratios)  # values are rounded, so nearly is enough
+        return self.options[index : index + min(short_of_it + 1, len(values))]
 
 
 def ladder(above: float, most: float, rung: float = RUNG) -> list[int]:

@@ -52,7 +52,11 @@ class Judge:
 
     def through(self, names: Iterable[str], shared: Iterable[Parameter] = ()) -> "Judge":
         """The same judge, on only the flows through these names, and those that compete with them for `shared`."""
-        return self.of_part(self.experiment.graph.through(names, (one.users for one in shared)))
+        sharing = [one.users for one in shared]
+        if any(one.metric.table == "flows" for one in self.objective.targets):
+            # A whole flow also waits for what it sends to, whose other senders keep it warm and fill its batches.
+            sharing += [(name,) for name in self.experiment.scenario.functions]
+        return self.of_part(self.experiment.graph.through(names, sharing))
 
     def of_part(self, part: frozenset[str]) -> "Judge":
         """The same judge, on one part of the scenario."""

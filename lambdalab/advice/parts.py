@@ -21,15 +21,19 @@ class FlowGraph:
         self.names = frozenset(name for table in _TABLES for name in getattr(scenario, table))
         self._before: dict[str, set[str]] = {name: set() for name in self.names}
         self._after: dict[str, set[str]] = {name: set() for name in self.names}
+        # Some functions cannot be simulated with only a part of their requests. A function's sources share its
+        # environments, and a part that has a dependency also has any function or workflow of the same name.
+        self._indivisible = {name for name, function in scenario.functions.items() if function.sources}
+        self._indivisible |= scenario.dependencies.keys() & {*scenario.functions, *scenario.workflows}
         for link in links(scenario.nodes):
             source, target = function_of(link.source), function_of(link.target)
             self._before[target].add(source)
             self._after[source].add(target)
+            if link.kind in ("calls", "authorizer"):  # without its other callers, each would wait for cold starts
+                self._indivisible.add(target)
         for name, reader in scenario.sources().items():
             if table := getattr(reader.trigger, "table", None):
                 self._after[function_of(name)].add(table)
-        # A function's sources share its environments, so each is simulated with all the others.
-        self._with_many_sources = [[name] for name, function in scenario.functions.items() if function.sources]
 
     def upstream(self, names: Iterable[str]) -> frozenset[str]:
         """These, and all that leads to them."""
@@ -40,11 +44,12 @@ class FlowGraph:
 
         Each group in `sharing` competes for one limit. So a part that has one of the group gets the flows of all.
         """
-        groups = [frozenset(map(function_of, group)) for group in (*sharing, *self._with_many_sources)]
+        groups = [frozenset(map(function_of, group)) for group in sharing]
         whole_load = self.upstream(self.names.intersection(map(function_of, names)))
         while True:
             part = _reached(self._after, whole_load)
             rivals = {name for group in groups if not group.isdisjoint(part) for name in group & self.names}
+            rivals |= part & self._indivisible
             if rivals <= whole_load:
                 return part
             whole_load |= self.upstream(rivals)

@@ -85,6 +85,7 @@ def connected(functions: Functions, function: str) -> frozenset[str]:
     pairs = [
         *((name, function_of(name)) for name in functions),
         *((one.source, one.target) for one in links(functions)),
+        *((table, reader) for table, readers in stream_readers(functions).items() for reader in readers),
     ]
     for one, other in pairs:
         neighbours.setdefault(one, set()).add(other)

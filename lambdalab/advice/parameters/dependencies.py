@@ -34,7 +34,8 @@ def of_scenario(scenario: Scenario) -> Iterator[Parameter]:
         return tuple(found)
 
     for name in scenario.dependencies:
-        yield from _of_dependency(scenario, name, with_callers(callers.get(f"uses {name}", [])))
+        if users := callers.get(f"uses {name}"):
+            yield from _of_dependency(scenario, name, with_callers(users))
     for name, source in scenario.sources().items():
         for index, step in enumerate(source.steps):
             path, label = scenario.path_of(name, f"steps.{index}"), f"{name}'s step {step.name or index}"

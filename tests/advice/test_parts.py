@@ -7,10 +7,15 @@ import pytest
 
 import lambdalab as ll
 from benchmarks.stacks import stack
-from lambdalab.advice.assessment import judge_of
-from lambdalab.advice.objective import Objective
-from lambdalab.advice.parts import FlowGraph, scenario_of
+from lambdalab.advice.assessment import Assessment, judge_of
+from lambdalab.advice.objective import Objective, p99_limits
+from lambdalab.advice.parameters import parameters_of
+from lambdalab.advice.parts import FlowGraph, applications_of, scenario_of
+from lambdalab.advice.plan import Fix
+from lambdalab.advice.sizing import by_parts
+from lambdalab.advice.sizing.application import ApplicationSizing, Asked, Saving
 from lambdalab.advice.workload import shown_horizon_s
+from lambdalab.aws.prices import Prices
 
 pytestmark = pytest.mark.filterwarnings("ignore::lambdalab.SetupWarning")
 
@@ -109,3 +114,85 @@ def test_a_report_shows_some_minutes_of_heavy_steady_traffic_and_all_of_any_othe
     assert 300 <= shown_horizon_s(heavy) < 600
     assert shown_horizon_s(heavy.scaled(0.01)) == 3_600
     assert shown_horizon_s(heavy.replace({"changes": [ll.Change(at_s=3_000, set={"traffic": 2})]})) == 3_600
+
+
+def test_a_function_that_others_keep_warm_is_not_blamed_for_a_rare_callers_failures():
+    """Alone, the rare caller would wait for a cold start each time, and time out. Erlang: 0.4% of it is throttled."""
+    auth = [ll.Step(calls="auth")]
+    functions = {
+        "rare": api(0.002, 2, steps=auth, timeout_s=3, reserved=1),
+        "busy": api(1, steps=auth, timeout_s=30),
+        "auth": ll.Function(duration_s=0.01, init_s=5),
+    }
+    assert [cause.parameter.path for cause in Assessment(ll.Scenario(functions=functions)).causes] == ["rare.reserved"]
+
+
+def test_a_p99_from_end_to_end_is_judged_with_all_that_keeps_a_worker_warm():
+    """Alone, the rare sender would often find the worker cold."""
+    mail = [ll.Step(sends="mail")]
+    functions = {
+        "rare": api(0.002, 2, steps=mail, reserved=1, timeout_s=30),
+        "busy": api(1, steps=mail),
+        "mail": ll.Function(duration_s=0.01, init_s=5, trigger=ll.Async()),
+    }
+    scenario = ll.Scenario(functions=functions)
+    assessment = Assessment(scenario, objective=Objective(targets=p99_limits(scenario, 4, end_to_end=True)))
+    assert [cause.parameter.path for cause in assessment.causes] == ["rare.reserved"]
+
+
+def test_a_dependency_may_have_the_name_of_a_function():
+    functions = {
+        "a": api(1, steps=[ll.Step(uses="orders")]),
+        "b": api(1, steps=[ll.Step(sends="orders")]),
+        "orders": ll.Function(duration_s=0.1, trigger=ll.Async()),
+    }
+    scenario = ll.Scenario(functions=functions, dependencies={"orders": ll.Dependency(latency_s=0.01)})
+    assert set(scenario_of(scenario, FlowGraph(scenario).through(["a"])).functions) == set(functions)
+
+
+def test_a_dependency_that_nothing_uses_is_never_a_suspect():
+    scenario = ll.Scenario(functions={"a": api(1)}, dependencies={"old": ll.Dependency(rate_limit_per_s=5)})
+    assert not [one.path for one in parameters_of(scenario) if "old" in one.path]
+
+
+def test_the_reader_of_a_stream_keeps_its_table_if_nothing_in_the_stack_writes_to_it():
+    functions = {"a": api(1), "reader": api(1, trigger=ll.Stream(table="orders"))}
+    scenario = ll.Scenario(functions=functions, dependencies={"orders": ll.Dependency(table=ll.Table())})
+    assert [list(one.dependencies) for one in applications_of(scenario)] == [[], ["orders"]]
+
+
+def test_parts_that_together_would_provision_more_than_the_account_allows_ask_for_a_higher_limit():
+    """Each needs 20 environments, and 100 must stay unreserved."""
+    function = ll.Function(
+        duration_s=0.2, init_s=5, traffic=ll.Burst(size=20, every_s=1800), steps=[ll.Step(uses="db")]
+    )
+    scenario = ll.Scenario(
+        functions={"a": function, "b": function},
+        dependencies={"db": ll.Dependency(latency_s=0.01)},
+        account=ll.Account(concurrency=130),
+    )
+    advice = ll.recommend(scenario, p99_s=1, jobs=1)
+    assert not advice.met
+    assert advice.set == {"a.provisioned": 20, "b.provisioned": 20, "account.concurrency": 140}
+
+
+def test_a_function_whose_traffic_is_unknown_still_takes_its_reservation_from_the_rest():
+    """The other has 100 calls in flight on average, and is left 100."""
+    functions = {"a": api(50, 2, timeout_s=30), "b": api(0, reserved=900, unknown=["traffic"])}
+    advice = ll.recommend(ll.Scenario(functions=functions), p99_s=3, jobs=1)
+    assert not advice.met
+    assert advice.set["account.concurrency"] > 1_000
+
+
+@pytest.mark.parametrize("is_met", [True, False])
+def test_the_changes_of_parts_must_hold_together_whether_or_not_every_function_meets_its_target(is_met):
+    """With less memory there are 80 calls in flight, and by Erlang's formula a limit of 100 refuses 0.4% of them."""
+    settings = {"memory_mb": 1_024, "cpu_share": 1, "timeout_s": 30, "steps": [ll.Step(uses="db")]}
+    functions = {name: api(10, 0.5, **settings) for name in ("a", "b")}
+    dependencies = {"db": ll.Dependency(latency_s=0.001)}
+    scenario = ll.Scenario(functions=functions, dependencies=dependencies, account=ll.Account(concurrency=100))
+    sizing = ApplicationSizing(scenario, Asked(5, 0.001, 1, 8_000, Prices(), seed=0, jobs=1), functions)
+    sizing.decided.answers["a"] = ll.Recommendation("a", 5, 0.001, 1, (), met=is_met)
+    sizing.decided.savings.extend(Saving(Fix(name, {f"{name}.memory_mb": 128}), 1) for name in functions)
+    assert not sizing.judge.contended(sizing.changes)
+    assert not by_parts._holds_as_a_whole(sizing, sharing=[])

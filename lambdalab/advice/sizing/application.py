@@ -14,6 +14,7 @@ from lambdalab.advice.judge import Judge
 from lambdalab.advice.objective import Limit, Objective, Violation, held_p99_limits, p99_limit
 from lambdalab.advice.parts import scenario_of
 from lambdalab.advice.plan import Fix
+from lambdalab.advice.remedies import with_room
 from lambdalab.advice.sample import Sample
 from lambdalab.advice.sizing import services
 from lambdalab.advice.sizing.one_function import answer, needing
@@ -85,9 +86,9 @@ class ApplicationSizing:
 
     @property
     def changes(self) -> dict[str, Any]:
-        """All that has been decided."""
+        """All that has been decided, and a higher account limit if parts that were sized apart need one together."""
         fixes = (saving.fix for saving in self.decided.savings if saving.fix.subject in self.names)
-        return {path: value for fix in fixes for path, value in fix.changes.items()}
+        return with_room(self.scenario, {path: value for fix in fixes for path, value in fix.changes.items()})
 
     def confirmed(self, changes: Changes) -> Sample:
         """The largest sample of a variant, on seeds that no search used."""

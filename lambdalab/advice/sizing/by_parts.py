@@ -11,7 +11,6 @@ from functools import partial
 from lambdalab.advice.experiment import in_order, quietly
 from lambdalab.advice.parts import scenario_of
 from lambdalab.advice.sizing.application import ApplicationSizing, Asked
-from lambdalab.model.application import links
 from lambdalab.simulation.cost import charges
 
 Sharing = Sequence[Collection[str]]  # groups of sources that affect each other, and so are simulated together
@@ -37,9 +36,7 @@ def _sharing(application: ApplicationSizing) -> Sharing:
     scenario = application.scenario
     if application.lacks or len(scenario.nodes) == 1 or application.has_no_target:
         return [application.names]
-    # A function that is called is kept warm by all its callers, so each of them depends on the others.
-    called = [[link.target] for link in links(scenario.nodes) if link.kind in ("calls", "authorizer")]
-    return [*called, *(limit.users for limit in application.judge.contended({}))]
+    return [limit.users for limit in application.judge.contended({})]
 
 
 def _pieces(application: ApplicationSizing, sharing: Sharing) -> Iterator[ApplicationSizing]:
@@ -83,9 +80,13 @@ def _finished(application: ApplicationSizing, pieces: list[ApplicationSizing], s
 
 
 def _holds_as_a_whole(application: ApplicationSizing, sharing: Sharing) -> bool:
-    """Whether it copes with all its changes, and its parts still compete for no limit."""
-    judge, graph = application.judge.holding_to(baseline={}).for_confirming(), application.experiment.graph
+    """Whether its parts still compete for no limit, and it copes. If it could not before, it must be no worse."""
+    if "account.concurrency" in application.changes:
+        return False
+    exempt = frozenset() if application.is_met else application.names.union(application.scenario.nodes)
+    judge = application.judge.holding_to(baseline={}, exempt=exempt).for_confirming()
+    graph = application.experiment.graph
     for limit in judge.contended(application.changes):
         if len({graph.through([user], sharing) for user in limit.users}) > 1:
             return False
-    return not application.is_met or replace(judge, caution=0).copes(application.changes)
+    return replace(judge, caution=0).copes(application.changes)

@@ -159,22 +159,19 @@ class _SizeSearch:
                 )
         if size is None:
             return None
-        sized = self.settings(size, limits if keep else self._least_reservation(size))
+        sized = self.settings(size, limits) if keep else self._with_least_limits(size)
         plan = clear(self.judge, Plan((Fix("size", sized),)), self.question.parameters, spare=RUNG)
         if plan is None:
             return None
         month_usd = self.question.month_usd(self.question.experiment.run(plan.changes))
         return Choice(size, self.variant, limits, plan.changes, month_usd, self.judge, self.with_margin)
 
-    def _least_reservation(self, size: Size) -> dict[str, Any]:
-        """What AWS needs before it allows so much provisioned concurrency."""
-        question, reserved = self.question, self.question.function.reserved
-        changes = (
-            {f"{question.name}.reserved": size.provisioned}
-            if reserved is not None and reserved < size.provisioned
-            else {}
-        )
-        return with_room(question.scenario, {**question.changes(size), **changes})
+    def _with_least_limits(self, size: Size) -> dict[str, Any]:
+        """The settings, with the reservation and the account limit that AWS needs to provision so much."""
+        name, reserved = self.question.name, self.question.function.reserved
+        is_too_low = reserved is not None and reserved < size.provisioned
+        reservation = {f"{name}.reserved": size.provisioned} if is_too_low else {}
+        return with_room(self.question.scenario, self.settings(size, reservation))
 
     def under_protection(self) -> Choice | None:
         """The same under a new cap or reservation, which protects a dependency or keeps a neighbour out."""

@@ -56,9 +56,13 @@ def size_stack(scenario: Scenario, asked: Asked) -> StackRecommendation:
 def _together(scenario: Scenario, applications: list[ApplicationSizing], asked: Asked) -> tuple[dict[str, Any], str]:
     """Every change, if they hold within the limits that the applications share; and what stands in the way, if any."""
     changes = {path: value for one in applications for path, value in one.changes.items()}
-    if len(applications) <= 1:
+    if not applications:
         return changes, ""
     runnable = scenario_of(scenario, frozenset(name for one in applications for name in one.names))
+    if set_aside := runnable.unreserved() - scenario.unreserved():  # by the functions that cannot be run
+        runnable = runnable.replace({"account.reserved_by_others": scenario.account.reserved_by_others + set_aside})
+    elif len(applications) == 1:
+        return changes, ""
     failing = frozenset(name for one in applications if not one.is_met for name in (*one.names, *one.scenario.nodes))
     judge = judge_of(runnable, Objective(baseline={}, exempt=failing, unprotected=failing), asked.seed, asked.jobs)
     shared = [one for one in judge.parameters if one.path.startswith(("account.", "apis."))]

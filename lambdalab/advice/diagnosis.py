@@ -251,22 +251,28 @@ class Diagnosis:
             return "No setting was found that lets it cope." if self.copes_with_plan is False else ""
         before, after = self.experiment.largest({}), self.experiment.largest(self.plan)
         old_failed, new_failed = (percent(_failed_share(one, self.experiment.scenario)) for one in (before, after))
-        extra_usd = self._month_usd(after) - self._month_usd(before)
-        verdict = {True: "With these changes it copes.", False: "It still does not cope with these changes.", None: ""}
-        sentences = [verdict[self.copes_with_plan]] * (not self.copes)
-        sentences += [f"Failed requests go from {old_failed} to {new_failed}."] * (old_failed != new_failed)
-        sentences += self._prevented() if self.experiment.scenario.changes else []
-        price = f"{dollars(abs(extra_usd))} {'more' if extra_usd > 0 else 'less'}"
-        month = "A month of such runs" if self.experiment.scenario.changes else "A month"
-        sentences += [f"{month} costs {price if abs(extra_usd) >= 0.01 else 'the same'}."] * (not self.replays_incident)
-        return " ".join(filter(None, sentences))
+        sentences = []
+        if not self.copes and self.copes_with_plan:
+            sentences.append("With these changes it copes.")
+        elif not self.copes and self.copes_with_plan is False:
+            sentences.append("It still does not cope with these changes.")
+        if old_failed != new_failed:
+            sentences.append(f"Failed requests go from {old_failed} to {new_failed}.")
+        if self.experiment.scenario.changes:
+            sentences += self._prevented()
+        if not self.replays_incident:
+            extra_usd = self._month_usd(after) - self._month_usd(before)
+            price = f"{dollars(abs(extra_usd))} {'more' if extra_usd > 0 else 'less'}"
+            month = "A month of such runs" if self.experiment.scenario.changes else "A month"
+            sentences.append(f"{month} costs {price if abs(extra_usd) >= 0.01 else 'the same'}.")
+        return " ".join(sentences)
 
     def _prevented(self) -> list[str]:
         """What the plan would have done for the function that failed most in a scenario with an incident."""
         before, after = self.result.totals(), self._run_with_plan.totals()
         name = max(before, key=lambda name: before[name]["failed"])
         old, new = before[name]["failed"], after[name]["failed"]
-        return [f"{name}'s {counted(old, 'failure')} in this run would have been {new:,}."] * (new < old)
+        return [f"{name}'s {counted(old, 'failure')} in this run would have been {new:,}."] if new < old else []
 
     def plan_in_words(self, file_text: str = "") -> tuple[list[str], str]:
         """The plan as the user would type it: edits of the template, and TOML for the scenario file with this text."""

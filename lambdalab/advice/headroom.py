@@ -208,7 +208,8 @@ def headroom(
         checks.positive(p99_s=p99_s)
     targets = () if p99_s is None else p99_limits(scenario, p99_s, end_to_end)
     assessment = Assessment(scenario, seed, Objective(failed_share, targets))
-    for need in assessment.lacks:
+    if assessment.lacks:
+        need = assessment.lacks[0]
         raise InputError(f"{need.path}: is unknown, so there is nothing to multiply. {need.supply}")
     with counting_runs("Searching"):
         return with_next(headroom_of(assessment, traffic), assessment.judge)

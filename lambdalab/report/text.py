@@ -135,13 +135,14 @@ def summary(report: Contents, verbose: bool) -> str:
         blocks.append(wrapped(_cost(report), ""))
     blocks.append(_listed("Notes", report.caveats))
     if verbose:
-        blocks.append([f"{report.span}:"] * report.simulated + _table(report.functions))
+        heading = [f"{report.span}:"] if report.simulated else []
+        blocks.append(heading + _table(report.functions))
         blocks += [[TextTable(table.rows[: MOST_FUNCTIONS + 1]).text()] for table in application(report)]
         blocks.append(_listed("Minor findings", _titles([one for one in report.findings if one.level == "note"])))
         prices = f"Prices are for {report.prices.region}, {report.prices.date}, with no free tier."
         blocks.append(_listed("Assumptions", [prices, *report.assumptions]))
     else:
-        more = ["the other findings"] * any(not one.symptom_of for one in report.findings[len(in_full) :])
+        more = ["the other findings"] if any(not one.symptom_of for one in report.findings[len(in_full) :]) else []
         blocks.append(wording.more_with_verbose([*more, "each function's figures", "the assumptions"]))
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 

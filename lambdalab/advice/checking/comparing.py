@@ -57,7 +57,8 @@ def _old_names(new: Version, base: Version) -> dict[str, str]:
 
     gone: dict[str, list[str]] = defaultdict(list)
     for name, table in base.functions.items():
-        gone[settings(table)] += [name] * (name not in new.functions)
+        if name not in new.functions:
+            gone[settings(table)].append(name)
     added = {name: gone[settings(table)] for name, table in new.functions.items() if name not in base.functions}
     return {name: same.pop(0) for name, same in added.items() if same}
 

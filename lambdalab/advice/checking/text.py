@@ -74,9 +74,12 @@ def parts(
         yield from _listed("Inferred", _inferred(version))
         yield from _listed("Assumptions", list(diagnosis.data.assumptions) if diagnosis else [])
     elif minor or version.outcomes:
-        more = ["the warnings in full"] * (len(in_full) < len(groups))
-        more += [counted(len(minor), "minor finding")] * bool(minor)
-        yield wording.more_with_verbose(more + ["each function's figures"] * bool(version.outcomes))
+        more = ["the warnings in full"] if len(in_full) < len(groups) else []
+        if minor:
+            more.append(counted(len(minor), "minor finding"))
+        if version.outcomes:
+            more.append("each function's figures")
+        yield wording.more_with_verbose(more)
 
 
 def _inferred(version: Version) -> list[str]:
@@ -90,7 +93,7 @@ def _inferred(version: Version) -> list[str]:
 
 def terminal(parts: list[Part]) -> str:
     def lines(part: list[str]) -> list[str]:
-        return [line for index, text in enumerate(part) for line in wrapped(text, "  " * bool(index))]
+        return [line for index, text in enumerate(part) for line in wrapped(text, "  " if index else "")]
 
     return "\n\n".join(part.text() if isinstance(part, TextTable) else "\n".join(lines(part)) for part in parts)
 

@@ -201,5 +201,6 @@ def _sentences(violations: list[Violation]) -> str:
         text if text.startswith(one.subject) else text[0].upper() + text[1:]
         for text, one in zip(texts, violations, strict=False)
     ]
-    texts += [f"There are {len(violations) - len(texts)} more such faults"] * (len(violations) > len(texts))
+    if len(violations) > MOST_VIOLATIONS:
+        texts.append(f"There are {len(violations) - MOST_VIOLATIONS} more such faults")
     return " ".join(f"{text}." for text in texts)

@@ -27,12 +27,9 @@ def located(finding: Finding, function: DeclaredFunction, trigger: DeclaredTrigg
         return finding
     settings = function.settings(trigger)
     fixed = [path.removeprefix(f"{finding.function}.") for path in finding.set]
-    keys = [
-        finding.figures.get("setting"),
-        _ABOUT.get(finding.kind),
-        *fixed,
-        *["trigger.kind"] * (finding.chapter == "queues-and-streams"),
-    ]
+    keys = [finding.figures.get("setting"), _ABOUT.get(finding.kind), *fixed]
+    if finding.chapter == "queues-and-streams":
+        keys.append("trigger.kind")
     setting = next((settings[key] for key in keys if key in settings and settings[key].stated), None)
     setting = settings.get(finding.figures.get("setting", "")) or setting
     place, owner = (setting.place, setting.owner) if setting else (function.resource.place, function.name)

@@ -61,9 +61,12 @@ def why_none(question: Question) -> Binding:
         return Binding("duration" if violations[0].reason == "p99" else "errors", happens)
     cause = found[0].parameter
     name = _binding_of(question, cause)
-    untried = " More memory may be faster, but was not tried." * (name == "duration" and question.cpu_share is None)
-    whole = " `lambdalab report` tries changes to the rest." * (name in ("dependency", "step", "others"))
-    return Binding(name, f"{happens} The cause is {cause.label} (`{cause.path}`).{untried}{whole}")
+    reason = f"{happens} The cause is {cause.label} (`{cause.path}`)."
+    if name == "duration" and question.cpu_share is None:
+        reason += " More memory may be faster, but was not tried."
+    elif name in ("dependency", "step", "others"):
+        reason += " `lambdalab report` tries changes to the rest."
+    return Binding(name, reason)
 
 
 def _binding_of(question: Question, cause: Parameter) -> str:
@@ -200,7 +203,7 @@ def _about(question: Question, choice: Choice) -> Iterator[str]:
         yield f"SnapStart's restore is assumed to take {span}. Measure yours, and set snapstart.restore_s."
     if function.memory_leak_mb:
         yield "The recommended size holds the leak only if Lambda retires environments as assumed. Better to fix it."
-    if failed := question.share(sample, "failed", "requests") * bool(question.share(sample, "errors")):
+    if question.share(sample, "errors") and (failed := question.share(sample, "failed", "requests")):
         yield f"{percent(failed)} of requests fail in the handler, whatever the setting."
     if not choice.has_margin:
         yield "The targets hold in the long run, with no margin. A short run may miss them by chance."

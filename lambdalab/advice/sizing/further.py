@@ -29,13 +29,12 @@ def memory_trials(applications: Sequence[ApplicationSizing]) -> tuple[MemoryTria
 def _trials_in(application: ApplicationSizing) -> Iterator[MemoryTrial]:
     month, prices = application.confirmed(application.changes).month(), application.asked.prices
     for name, function in application.scenario.functions.items():
-        knows_speed = function.cpu_share is not None and "cpu_share" not in function.unknown
-        knows_use = function.memory_used_mb is not None and "memory_used_mb" not in function.unknown
-        if (knows_speed and knows_use) or function.memory_leak_mb or "memory_mb" in function.unknown:
+        stated = {"cpu_share": function.cpu_share, "memory_used_mb": function.memory_used_mb}
+        needs = tuple(key for key, value in stated.items() if value is None or key in function.unknown)
+        if not needs or function.memory_leak_mb or "memory_mb" in function.unknown:
             continue
-        least_mb = size_to_hold_mb(function.memory_used_mb or 0) if knows_use else MIN_MEMORY_MB
+        least_mb = MIN_MEMORY_MB if "memory_used_mb" in needs else size_to_hold_mb(function.memory_used_mb or 0)
         smaller = month[name].resized(min(least_mb / function.memory_mb, 1))
-        needs = ("cpu_share",) * (not knows_speed) + ("memory_used_mb",) * (not knows_use)
         yield MemoryTrial(
             name, function.memory_mb, least_mb, month[name].cost_usd(prices) - smaller.cost_usd(prices), needs
         )

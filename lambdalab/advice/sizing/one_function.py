@@ -89,7 +89,9 @@ def _needs_before(question: Question) -> list[Need]:
     scenario, name = question.scenario, question.name
     unbounded = [one for one in unknown_ranges(scenario) if one.worst is None and one.source in question.application]
     needs = [one.need for one in unbounded if one.need.path != f"{name}.reserved"]
-    return needs + [need_of(scenario, name, "memory_mb")] * question.is_unknown("memory_mb")
+    if question.is_unknown("memory_mb"):
+        needs.append(need_of(scenario, name, "memory_mb"))
+    return needs
 
 
 def _needs_of_answer(question: Question, choice: Choice, traffic: float) -> list[Need]:

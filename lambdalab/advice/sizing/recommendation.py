@@ -135,12 +135,12 @@ class Recommendation:
     @property
     def headline(self) -> str:
         """The answer in a sentence."""
-        offers = [
-            f"{_OFFERS[one.name]} would meet them for {dollars(one.monthly_usd)}"
-            for one in sorted(self.alternatives, key=lambda one: one.monthly_usd)
-            if one.name in _OFFERS
-        ]
-        return _headline(self) + (f" But {'; '.join(offers).replace('them', 'the targets', 1)}." if offers else "")
+        offers: list[str] = []
+        for one in sorted(self.alternatives, key=lambda one: one.monthly_usd):
+            if one.name in _OFFERS:
+                targets = "them" if offers else "the targets"
+                offers.append(f"{_OFFERS[one.name]} would meet {targets} for {dollars(one.monthly_usd)}")
+        return _headline(self) + (f" But {'; '.join(offers)}." if offers else "")
 
     @property
     def cheaper(self) -> Alternative | None:

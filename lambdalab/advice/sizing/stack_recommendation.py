@@ -139,7 +139,8 @@ class StackRecommendation:
 
     def text(self, verbose: bool = False) -> str:
         """What `lambdalab recommend` prints. `verbose` adds the runs and prices behind the figures."""
-        return as_text([self.headline, *self._parts(), *[self.basis] * verbose])
+        parts = [self.headline, *self._parts()]
+        return as_text([*parts, self.basis] if verbose else parts)
 
     def __repr__(self) -> str:
         return self.text()

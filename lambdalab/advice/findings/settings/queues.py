@@ -138,7 +138,7 @@ def shared_reservation(function: DeclaredFunction) -> Iterator[Finding]:
 def no_dead_letter_queue(name: str, known: Known) -> Iterator[Finding]:
     if known.get(_RECEIVES, "unknown") is not None or not (retention_s := known.get("trigger.retention_s")):
         return
-    blocks = " Its message group waits all that time." * bool(known.get("trigger.fifo"))
+    blocks = " Its message group waits all that time." if known.get("trigger.fifo") else ""
     yield fault(
         name,
         _RECEIVES,
@@ -197,6 +197,7 @@ def endless_retries(name: str, known: Known) -> Iterator[Finding]:
     fix |= {"trigger.on_failure": "destination"} if known.get("trigger.on_failure") == "drop" else {}
     kept_s = known.get("trigger.retention_s")
     how_long = f" That takes about {seconds(shard_stall_s(retries, kept_s))}." if kept_s else ""
+    role = " The function's role must be allowed to send to that queue." if "trigger.on_failure" in fix else ""
     yield fault(
         name,
         "trigger.max_retries",
@@ -205,8 +206,7 @@ def endless_retries(name: str, known: Known) -> Iterator[Finding]:
         f"One bad record stops its shard {'for hours' if retries else 'until the record expires'}",
         f"Lambda retries a failing batch {f'{retries:,} times' if retries else 'for as long as the stream keeps it'}, "
         f"and no record passes it meanwhile.{how_long}",
-        "Then a bad record is set aside, and the rest go on."
-        + " The function's role must be allowed to send to that queue." * ("trigger.on_failure" in fix),
+        f"Then a bad record is set aside, and the rest go on.{role}",
         QUEUES,
         fix=fix,
         severity=retries or 0,

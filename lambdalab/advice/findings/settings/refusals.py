@@ -106,7 +106,8 @@ def _fixes(key: str, values: Known) -> Iterator[dict[str, Any]]:
         if hasattr(rule, "le") and value > rule.le:
             yield {key: int(rule.le)}
     if key == "trigger.batch_size":
-        yield from [{_WINDOW: 1}] * (values.get("trigger.fifo") is False)
+        if values.get("trigger.fifo") is False:
+            yield {_WINDOW: 1}
         yield {key: limits.SQS_BATCH_SIZE}
     if key == _WINDOW:
         yield {key: 0}

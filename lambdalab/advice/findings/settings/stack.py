@@ -38,7 +38,7 @@ def above_account(template: Template) -> Iterator[Finding]:
                 f"The reservations {'do' if stated else 'may'} not fit in the account",
                 f"The functions set aside {total:,}, and {limits.UNRESERVED_FLOOR} must stay unreserved. So they "
                 f"deploy only if the account's limit is {needed:,} or more. {have}.",
-                "Set less aside, or ask AWS for a higher limit." + " If you have one, accept this." * (not stated),
+                "Set less aside, or ask AWS for a higher limit." + ("" if stated else " If you have one, accept this."),
                 "throttling",
                 functions=list(held),
                 severity=total,

@@ -54,7 +54,7 @@ def _aimed_at(target: Target, trigger: DeclaredTrigger) -> str:
 def unreached_snapstart(function: DeclaredFunction) -> Iterator[Finding]:
     live = [trigger for trigger in function.triggers if trigger.enabled is not False]
     if function.own["snapstart"].value is True and live and all(one.target.qualifier == LATEST for one in live):
-        others = ", and so do its other triggers" * (len(live) > 1)
+        others = ", and so do its other triggers" if len(live) > 1 else ""
         finding = fault(
             function.name,
             "snapstart",

@@ -250,7 +250,7 @@ class Diagnosis:
         if self.copes is None or not self.plan:
             return "No setting was found that lets it cope." if self.copes_with_plan is False else ""
         before, after = self.experiment.largest({}), self.experiment.largest(self.plan)
-        old_failed, new_failed = (percent(_failed_share(one, self.experiment.scenario)) for one in (before, after))
+        old_failed, new_failed = (percent(one.share_of_flows("incomplete")) for one in (before, after))
         sentences = []
         if not self.copes and self.copes_with_plan:
             sentences.append("With these changes it copes.")
@@ -321,10 +321,3 @@ def _subject(finding: Finding) -> str:
     return (
         f"{finding.kind} of {function_of(finding.function)} {sorted(finding.set) if _is_of_settings(finding) else ''}"
     )
-
-
-def _failed_share(sample: Sample, scenario: Scenario) -> float:
-    failed, requests = (
-        sum(sample.mean("flows", name, column) for name in scenario.entries()) for column in ("incomplete", "requests")
-    )
-    return failed / max(requests, 1)

@@ -157,6 +157,10 @@ class Experiment:
         """The largest sample of a variant that is affordable."""
         return self.run(changes, load, self.run_counts(load)[-1])
 
+    def confirmed(self, changes: Changes) -> Sample:
+        """The largest sample of a variant, on seeds that no search used."""
+        return self.on_other_seeds().largest(changes)
+
     def plain_run(self, changes: Changes) -> Result:
         """A variant as `simulate` runs it: with its own horizon, and from cold."""
         key = self._key(changes)

@@ -235,7 +235,8 @@ def headroom_of(assessment: Assessment, traffic: float) -> Headroom:
         needs += could_overturn(judge, {}, point.multiple / UNKNOWN_MARGIN, copes=True)
     shown = point.multiple or 1
     confirming = judge.for_confirming() if point.multiple else judge  # which has already run that load
-    background = _failed_share(confirming, shown)
+    fails_at_all = confirming.experiment.run({}, shown).share_of_flows("lost")
+    background = confirming.background({}, shown).share_of_flows("lost") if fails_at_all else 0.0
     return Headroom(
         *point,
         copes=assessment.copes,
@@ -345,16 +346,6 @@ def _rounded_down(multiple: float) -> float:
     """To three significant figures."""
     unit = 10.0 ** (math.floor(math.log10(multiple)) - 2) if multiple else 1
     return float(f"{math.floor(multiple / unit + 1e-9) * unit:.3g}")
-
-
-def _failed_share(judge: Judge, load: float) -> float:
-    """The share of all flows that fail with every limit lifted."""
-    entries = judge.experiment.scenario.entries()
-    if not any(judge.experiment.run({}, load).estimate(Metric("flows", name, "lost")).mean for name in entries):
-        return 0.0
-    sample = judge.background({}, load)
-    lost, requests = (sum(sample.mean("flows", name, column) for name in entries) for column in ("lost", "requests"))
-    return lost / max(requests, 1)
 
 
 def _notes(

@@ -110,6 +110,12 @@ class Sample:
         """That column's greatest value in any run."""
         return max(self.values(table, name, column))
 
+    def share_of_flows(self, column: str) -> float:
+        """The share of all entries' requests that one column of their flows counts."""
+        entries = self.replications[0].counts["flows"]
+        counted, requests = (sum(self.mean("flows", name, one) for name in entries) for one in (column, "requests"))
+        return counted / max(requests, 1)
+
     def latency_s(self, table: str, name: str, slower_share: float = P99_SHARE) -> float:
         """The time that this share of all the runs' successes exceeded. NaN if there were none."""
         histograms = [one.latencies[table, name] for one in self.replications]

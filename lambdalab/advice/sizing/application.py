@@ -15,7 +15,6 @@ from lambdalab.advice.objective import Limit, Objective, Violation, held_p99_lim
 from lambdalab.advice.parts import scenario_of
 from lambdalab.advice.plan import Fix
 from lambdalab.advice.remedies import with_room
-from lambdalab.advice.sample import Sample
 from lambdalab.advice.sizing import services
 from lambdalab.advice.sizing.one_function import answer, needing
 from lambdalab.advice.sizing.question import Question
@@ -90,12 +89,8 @@ class ApplicationSizing:
         fixes = (saving.fix for saving in self.decided.savings if saving.fix.subject in self.names)
         return with_room(self.scenario, {path: value for fix in fixes for path, value in fix.changes.items()})
 
-    def confirmed(self, changes: Changes) -> Sample:
-        """The largest sample of a variant, on seeds that no search used."""
-        return self.experiment.on_other_seeds().largest(changes)
-
     def month_usd(self, changes: Changes) -> float:
-        return total_usd(self.confirmed(changes).month(), self.asked.prices)
+        return total_usd(self.experiment.confirmed(changes).month(), self.asked.prices)
 
     @property
     def is_met(self) -> bool:

@@ -27,7 +27,7 @@ def memory_trials(applications: Sequence[ApplicationSizing]) -> tuple[MemoryTria
 
 
 def _trials_in(application: ApplicationSizing) -> Iterator[MemoryTrial]:
-    month, prices = application.confirmed(application.changes).month(), application.asked.prices
+    month, prices = application.experiment.confirmed(application.changes).month(), application.asked.prices
     for name, function in application.scenario.functions.items():
         stated = {"cpu_share": function.cpu_share, "memory_used_mb": function.memory_used_mb}
         needs = tuple(key for key, value in stated.items() if value is None or key in function.unknown)
@@ -56,7 +56,7 @@ def further_savings(applications: Sequence[ApplicationSizing]) -> tuple[FurtherS
 
 
 def _own_logs_usd(application: ApplicationSizing) -> dict[str, float]:
-    month, prices = application.confirmed(application.changes).month(), application.asked.prices
+    month, prices = application.experiment.confirmed(application.changes).month(), application.asked.prices
     silent = {
         name: month[name].replace(None, **log_usage(month[name].requests, 0, function.log_class))
         for name, function in application.scenario.functions.items()

@@ -27,7 +27,7 @@ def answer(question: Question, traffic: float) -> Recommendation:
     if needs and choice:
         binding, choice = explain.Binding("unknown", "The answer could be wrong."), None
     settings = {"today": question.earlier} | ({"recommended": choice.changes} if choice else {})
-    summary, today = tables.summary(question, settings), tables.confirmed(question, question.earlier)
+    summary, today = tables.summary(question, settings), question.experiment.confirmed(question.earlier)
     advice = replace(
         asked,
         binding=binding.name,
@@ -52,7 +52,7 @@ def answer(question: Question, traffic: float) -> Recommendation:
 
 
 def _with_choice(advice: Recommendation, question: Question, choice: Choice) -> Recommendation:
-    name, sample = question.name, tables.confirmed(question, choice.changes)
+    name, sample = question.name, question.experiment.confirmed(choice.changes)
     sets_reservation = question.is_unknown("reserved") and not question.holds_p99
     changes: dict[str, Any] = {f"{name}.reserved": None} if sets_reservation else {}
     changes |= choice.changes

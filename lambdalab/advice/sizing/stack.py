@@ -85,7 +85,7 @@ def _withdrawn(advice: Recommendation, reason: str) -> Recommendation:
 def _rows(application: ApplicationSizing) -> Iterator[tuple[Any, ...]]:
     """One for each function, table and workflow that changes. Its p99 is with all the changes made."""
     scenario = application.scenario
-    samples = application.confirmed({}), application.confirmed(application.changes)
+    samples = application.experiment.confirmed({}), application.experiment.confirmed(application.changes)
     for fix, usd in application.decided.savings:
         name = fix.subject
         table = "functions" if name in scenario.functions else "workflows" if name in scenario.workflows else None
@@ -119,7 +119,7 @@ def _notes(scenario: Scenario, asked: Asked) -> Iterator[str]:
 
 
 def _basis(scenario: Scenario, priced: list[ApplicationSizing], asked: Asked) -> str:
-    month = {name: usage for one in priced for name, usage in one.confirmed({}).month().items()}
+    month = {name: usage for one in priced for name, usage in one.experiment.confirmed({}).month().items()}
     return (
         "Simulated warm, and confirmed on seeds that the search did not use. "
         f"{prices_used(month, asked.prices, scenario.region)} The free tier is left out."

@@ -25,11 +25,6 @@ FRONTIER_SIZES = 4
 LEAST_GAIN_SHARE = 0.02  # a dearer point is on the frontier only if it is faster by this share
 
 
-def confirmed(question: Question, changes: Changes) -> Sample:
-    """The largest sample of a variant, on the confirming seeds."""
-    return question.experiment.on_other_seeds().largest(changes)
-
-
 def if_rest_is_idle_usd(question: Question, sample: Sample) -> float:
     """A month in which each day is idle beyond the scenario's horizon."""
     return if_idle_usd(question.items_usd(sample.month()), question.scenario.horizon_s / DAY_S)
@@ -43,7 +38,7 @@ def summary(question: Question, settings: Mapping[str, Changes]) -> pd.DataFrame
 
 
 def _row(question: Question, changes: Changes) -> dict[str, Any]:
-    name, scenario, sample = question.name, question.experiment.variant(changes), confirmed(question, changes)
+    name, scenario, sample = question.name, question.experiment.variant(changes), question.experiment.confirmed(changes)
     p99_s = sample.latency_s("functions", name)
     slow_margin = sample.estimate(Metric("functions", name, "slow", limit_s=p99_s)).margin
     throttled = sample.estimate(Metric("functions", name, "throttles", "tries"))
@@ -71,7 +66,9 @@ def _row(question: Question, changes: Changes) -> dict[str, Any]:
 
 def bill(question: Question, settings: Mapping[str, Changes]) -> pd.DataFrame:
     """A month, line by line, with a column for each of some labelled settings."""
-    columns = {label: question.items_usd(confirmed(question, changes).month()) for label, changes in settings.items()}
+    columns = {
+        label: question.items_usd(question.experiment.confirmed(changes).month()) for label, changes in settings.items()
+    }
     table = pd.DataFrame(columns, index=list(ITEMS))
     table = table[table.any(axis=1)]
     return pd.concat([table, table.sum().to_frame("total").T]).rename_axis("item")
@@ -85,10 +82,12 @@ def frontier(question: Question, choice: Choice | None) -> pd.DataFrame:
     for size in _spread(question, has_snapshot=f"{name}.snapstart" in variant):
         changes = {**variant, **question.changes(size), **question.unlimited}
         if coping.copes(changes):
-            sample = confirmed(question, changes) if size == question.today else question.experiment.run(changes)
+            sample = (
+                question.experiment.confirmed(changes) if size == question.today else question.experiment.run(changes)
+            )
             points[size] = (question.month_usd(sample), sample.latency_s("functions", name))
     if choice:
-        sample = confirmed(question, choice.changes)
+        sample = question.experiment.confirmed(choice.changes)
         points[choice.size] = (question.month_usd(sample), sample.latency_s("functions", name))
     rows, fastest_s = [], math.inf
     for size, (usd, p99_s) in sorted(points.items(), key=lambda point: (point[1][0], point[0])):
@@ -118,7 +117,7 @@ def provisioning(question: Question, changes: Changes) -> Provisioning | None:
     name = question.name
     if not (count := question.experiment.variant(changes).functions[name].most_provisioned()):
         return None
-    held, without = (confirmed(question, one) for one in (changes, {**changes, f"{name}.provisioned": 0}))
+    held, without = (question.experiment.confirmed(one) for one in (changes, {**changes, f"{name}.provisioned": 0}))
     usage = held.month()[name]
     avoided = (question.share(without, "cold_starts") - question.share(held, "cold_starts")) * usage.requests
     extra_usd = question.month_usd(held) - question.month_usd(without)
@@ -142,11 +141,11 @@ def provisioning(question: Question, changes: Changes) -> Provisioning | None:
 def alternatives(question: Question, choice: Choice | None) -> Iterator[Alternative]:
     """What may do better than the answer, though only the code's owner can tell."""
     name = question.name
-    answer = confirmed(question, choice.changes) if choice else None
+    answer = question.experiment.confirmed(choice.changes) if choice else None
     answer_usd = question.month_usd(answer) if answer else math.inf
     snapshot = choice_with_snapstart(question, choice) if question.function.offers_snapstart() is None else None
     if snapshot and snapshot.fits_account:
-        sample, path = confirmed(question, snapshot.changes), f"{name}.snapstart"
+        sample, path = question.experiment.confirmed(snapshot.changes), f"{name}.snapstart"
         items_usd, p99_s = question.items_usd(sample.month()), sample.latency_s("functions", name)
         java_usd = sum(usd for item, usd in items_usd.items() if not item.startswith("snapstart"))
         if java_usd < (1 - WORTHWHILE_SHARE) * answer_usd:
@@ -162,7 +161,7 @@ def alternatives(question: Question, choice: Choice | None) -> Iterator[Alternat
         return
     if schedule := cheapest_schedule(question, choice):
         changes = choice.changes | {f"{name}.provisioned": schedule.settings()}
-        sample = confirmed(question, changes)
+        sample = question.experiment.confirmed(changes)
         usd, p99_s = question.month_usd(sample), sample.latency_s("functions", name)
         steps = ", ".join(f"{count:,} from {int(hour)}:{round(hour % 1 * 60):02}" for hour, count in schedule.actions())
         description = (

@@ -4,9 +4,10 @@ A part is a set of names: of functions, of workflows and of the dependencies tha
 """
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 from lambdalab.advice.paths import parse
-from lambdalab.model.application import connected, links, reachable
+from lambdalab.model.application import connected, depth_first, links
 from lambdalab.model.changes import Change
 from lambdalab.model.function import function_of
 from lambdalab.model.scenario import Scenario
@@ -56,7 +57,7 @@ class FlowGraph:
 
 
 def _reached(graph: dict[str, set[str]], starts: Iterable[str]) -> frozenset[str]:
-    return reachable(graph | {"": set(starts)}, "") - {""}
+    return frozenset(chain.from_iterable(depth_first(graph, starts)))
 
 
 def applications_of(scenario: Scenario) -> list[Scenario]:

@@ -33,6 +33,7 @@ def size_all(applications: Sequence[ApplicationSizing], asked: Asked) -> list[Ap
 
 
 def _sharing(application: ApplicationSizing) -> Sharing:
+    """The users of each limit that is often met today; or all of the application, if parts would save nothing."""
     scenario = application.scenario
     if application.lacks or len(scenario.nodes) == 1 or application.has_no_target:
         return [application.names]
@@ -61,22 +62,29 @@ def _with_functions_sized(piece: ApplicationSizing, sharing: Sharing) -> Applica
     return piece
 
 
-def _finished(application: ApplicationSizing, pieces: list[ApplicationSizing], sharing: Sharing) -> ApplicationSizing:
-    """The application with what its pieces decided, and with its tables and workflows, which may span them."""
-    if pieces[0].names == application.names:
-        application = pieces[0]  # which has the runs that were made, if it comes from another process
-    else:
-        application.decided.answers.update(item for piece in pieces for item in piece.decided.answers.items())
-        application.decided.savings.extend(saving for piece in pieces for saving in piece.decided.savings)
+def _size_services(application: ApplicationSizing, sharing: Sharing) -> None:
+    """Tables and workflows come after the functions, since they may span the pieces."""
     scenario, graph = application.scenario, application.experiment.graph
     if application.is_met:
         tables = [name for name, one in scenario.dependencies.items() if one.table and len(graph.upstream([name])) > 1]
         for name in (*tables, *scenario.workflows):
             application.of_part(graph.through([name], sharing)).size_service(name)
-    if application.names in sharing or not application.changes or _holds_as_a_whole(application, sharing):
+
+
+def _finished(application: ApplicationSizing, pieces: list[ApplicationSizing], sharing: Sharing) -> ApplicationSizing:
+    """The application with what its pieces decided, if that holds as a whole. Otherwise it is sized in one piece."""
+    if pieces[0].names == application.names:
+        application = pieces[0]  # which has the runs that were made, if it comes from another process
+    else:
+        application.decided.answers.update(item for piece in pieces for item in piece.decided.answers.items())
+        application.decided.savings.extend(saving for piece in pieces for saving in piece.decided.savings)
+    _size_services(application, sharing)
+    in_one_piece = [application.names]
+    if sharing == in_one_piece or not application.changes or _holds_as_a_whole(application, sharing):
         return application
-    anew, in_one_piece = ApplicationSizing(scenario, application.asked, scenario.functions), [application.names]
-    return _finished(anew, [_with_functions_sized(anew, in_one_piece)], in_one_piece)
+    anew = ApplicationSizing(application.scenario, application.asked, application.scenario.functions)
+    _size_services(_with_functions_sized(anew, in_one_piece), in_one_piece)
+    return anew
 
 
 def _holds_as_a_whole(application: ApplicationSizing, sharing: Sharing) -> bool:

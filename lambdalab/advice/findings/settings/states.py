@@ -53,7 +53,8 @@ def _gives_up_first(workflow: str, task: State, function: str, known: Known) -> 
             "warning",
             f"The Task {task.name} of {workflow} gives up before the function does",
             f"The Task fails after {seconds(task.timeout_s)}, and the function's timeout is {seconds(timeout_s)}. "
-            f"Nothing stops the function, so it runs on{', while the Task is retried beside it' if is_retried else ''}.",
+            "Nothing stops the function, so it runs on"
+            + (", while the Task is retried beside it." if is_retried else "."),
             "Or bring the function's timeout below the Task's.",
             "fan-out",
             severity=timeout_s - task.timeout_s,

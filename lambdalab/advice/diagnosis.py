@@ -19,7 +19,7 @@ from lambdalab.advice.headroom import Headroom, headroom_of, with_next
 from lambdalab.advice.objective import held_p99_limits
 from lambdalab.advice.parameters import Parameter
 from lambdalab.advice.pasting import as_toml
-from lambdalab.advice.plan import Fix, Plan, clear, does_no_harm, is_clearly_less, lessen
+from lambdalab.advice.plan import Fix, Plan, does_no_harm, is_clearly_less, lessen, plan_to_cope
 from lambdalab.advice.sample import Metric, Sample
 from lambdalab.advice.workload import shown_horizon_s
 from lambdalab.aws.prices import Prices
@@ -117,12 +117,13 @@ class Diagnosis:
         if self.copes and self.judge.copes(self._plan.changes):
             return
         blamed = [one for one in self.judge.parameters if one in (cause.parameter for cause in self._causes)]
-        cleared = clear(self.judge, self._plan, blamed) or clear(self.judge, self._plan, self.judge.parameters)
+        cleared = plan_to_cope(self.judge, self._plan, blamed)
+        cleared = cleared or plan_to_cope(self.judge, self._plan, self.judge.parameters)
         self.copes_with_plan = cleared is not None
         incurable = [one for one in self._causes if not one.parameter.is_setting]
         if not cleared and 0 < len(incurable) < len(self._causes):
             hopeless = frozenset(violation.subject for one in incurable for violation in one.violations)
-            cleared = clear(self.judge.holding_to(exempt=hopeless), self._plan, self.judge.parameters)
+            cleared = plan_to_cope(self.judge.holding_to(exempt=hopeless), self._plan, self.judge.parameters)
         self._plan = cleared or self._plan
 
     def _mend_the_rest(self) -> None:

@@ -108,10 +108,10 @@ class Judge:
         counts as the handler's errors do.
         """
         parameters = self.experiment.measured(parameters_of, changes)
-        roomy = {**changes, **lifted(one for one in parameters if one.role == "capacity")}
-        sample = self.experiment.run(roomy | lifted(one for one in parameters if one.role == "event"), load)
+        uncapped = {**changes, **lifted(one for one in parameters if one.role == "capacity")}
+        sample = self.experiment.run(uncapped | lifted(one for one in parameters if one.role == "event"), load)
         frequent = [one for one in parameters if one.role == "timeout" and one.pressure(sample) >= P99_SHARE]
-        return self.experiment.run(roomy | lifted(frequent), load, runs)
+        return self.experiment.run(uncapped | lifted(frequent), load, runs)
 
     @cached_property
     def _limits(self) -> list[Limit]:

@@ -8,7 +8,7 @@ from lambdalab.advice.causes import in_the_way
 from lambdalab.advice.experiment import Changes
 from lambdalab.advice.judge import Judge
 from lambdalab.advice.parameters import Parameter, lifted, parameters_of
-from lambdalab.advice.remedies import RUNG, with_room
+from lambdalab.advice.remedies import RUNG, with_account_limit
 from lambdalab.advice.sample import Metric, Sample
 from lambdalab.advice.search import first_holding
 from lambdalab.support.errors import InputError
@@ -46,7 +46,7 @@ class Plan:
         return Fix(subject, {path: changes[path] for fix in own for path in fix.changes}, cautions)
 
 
-def clear(judge: Judge, plan: Plan, among: Sequence[Parameter], spare: float = SPARE) -> Plan | None:
+def plan_to_cope(judge: Judge, plan: Plan, among: Sequence[Parameter], spare: float = SPARE) -> Plan | None:
     """A plan, with what it takes to meet the objective on seeds that the search did not use. None if nothing does.
 
     Only the parameters `among` these may change.
@@ -82,24 +82,24 @@ def _remedied(
     while waiting:
         shared.append(waiting[0])
         local = judge.through(waiting[0].users, shared) if by_part else judge
-        roomy = local.experiment.run({**plan.changes, **lifted(waiting)})
+        uncapped = local.experiment.run({**plan.changes, **lifted(waiting)})
         parameter = waiting.pop(0)
 
         def cures(option: Changes, so_far: Changes = plan.changes, local: Judge = local) -> bool:
-            changes = with_room(scenario, {**so_far, **option, **lifted(waiting)})
+            changes = with_account_limit(scenario, {**so_far, **option, **lifted(waiting)})
             return all(one.copes(changes) for one in (local, *confirming))
 
         if cures({}):  # an earlier remedy has seen to it
             continue
-        if (fix := _first_remedy(parameter, roomy, cures, spare)) is None:
+        if (fix := _first_remedy(parameter, uncapped, cures, spare)) is None:
             return None
         plan = _with_fix(judge, plan, fix)
     return plan
 
 
-def _first_remedy(parameter: Parameter, roomy: Sample, cures: Callable[[Changes], bool], spare: float) -> Fix | None:
+def _first_remedy(parameter: Parameter, uncapped: Sample, cures: Callable[[Changes], bool], spare: float) -> Fix | None:
     """The first remedy that cures, at `spare` times its mildest option that does."""
-    for remedy in parameter.remedies(roomy):
+    for remedy in parameter.remedies(uncapped):
         options = remedy.options
         if remedy.overshoots:
             mildest = next((index for index, option in enumerate(options) if cures(option)), None)
@@ -113,7 +113,7 @@ def _first_remedy(parameter: Parameter, roomy: Sample, cures: Callable[[Changes]
 def _with_fix(judge: Judge, plan: Plan, fix: Fix) -> Plan:
     """The plan with this fix, and with the account limit that the two need."""
     changes = {**plan.changes, **fix.changes}
-    room = with_room(judge.experiment.scenario, changes)
+    room = with_account_limit(judge.experiment.scenario, changes)
     if room == changes:
         return plan.plus(fix)
     higher = {**fix.changes, "account.concurrency": room["account.concurrency"]}
@@ -124,7 +124,7 @@ def does_no_harm(judge: Judge, plan: Plan, changes: Changes) -> bool:
     """Whether further changes leave nothing worse than the plan does, and break nothing that copes with it."""
     failing = frozenset(one.subject for one in judge.violations(plan.changes))
     no_worse = judge.holding_to(baseline=plan.changes, exempt=judge.objective.exempt | failing)
-    whole = with_room(judge.experiment.scenario, {**plan.changes, **changes})
+    whole = with_account_limit(judge.experiment.scenario, {**plan.changes, **changes})
     return no_worse.copes(whole) and no_worse.for_confirming().copes(whole)
 
 
@@ -148,7 +148,7 @@ def _lessening(judge: Judge, plan: Plan, parameter: Parameter, metric: Metric) -
     experiment = judge.experiment
 
     def sample(changes: Changes) -> Sample:
-        whole = with_room(experiment.scenario, {**plan.changes, **changes})
+        whole = with_account_limit(experiment.scenario, {**plan.changes, **changes})
         return experiment.largest(whole)
 
     def cures(option: Changes) -> bool:
@@ -156,12 +156,12 @@ def _lessening(judge: Judge, plan: Plan, parameter: Parameter, metric: Metric) -
             left = sample(option).estimate(metric).mean
         except InputError:
             return False
-        as_good = left <= roomy.estimate(metric).high + LEFT_SHARE * before.estimate(metric).mean
+        as_good = left <= uncapped.estimate(metric).high + LEFT_SHARE * before.estimate(metric).mean
         return as_good and does_no_harm(judge, plan, option)
 
     before = sample({})
     if not before.estimate(metric).mean or not parameter.pressure(before):
         return None
-    if not is_clearly_less(roomy := sample(parameter.unlimited), before, metric):
+    if not is_clearly_less(uncapped := sample(parameter.unlimited), before, metric):
         return None
-    return _first_remedy(parameter, roomy, cures, spare=RUNG)
+    return _first_remedy(parameter, uncapped, cures, spare=RUNG)

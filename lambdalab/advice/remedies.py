@@ -129,7 +129,7 @@ def with_provisioned(scenario: Scenario, name: str, count: int) -> dict[str, Any
     return {f"{name}.{key}": value for key, value in changes.items()}
 
 
-def with_room(scenario: Scenario, changes: Changes) -> dict[str, Any]:
+def with_account_limit(scenario: Scenario, changes: Changes) -> dict[str, Any]:
     """The changes, and a higher account limit if AWS would not let the functions set so much aside."""
     total = scenario.account.reserved_by_others
     for name, function in scenario.functions.items():
@@ -158,22 +158,22 @@ def other_batch_sizes(scenario: Scenario, name: str, larger: bool) -> Iterator[R
         yield Remedy([with_batch_size(scenario, name, one) for one in ladder(0, size, 1.25)[-2::-1]], overshoots=True)
 
 
-def caps_on_queues(scenario: Scenario, names: Collection[str], roomy: Sample) -> Iterator[Remedy]:
+def caps_on_queues(scenario: Scenario, names: Collection[str], uncapped: Sample) -> Iterator[Remedy]:
     """Make requests wait in their queues, which costs nothing: in the busiest, or else in all of these.
 
     A workflow's items can wait in their Map instead.
-    `roomy` shows the concurrency that each function would reach with nothing in its way.
+    `uncapped` shows the concurrency that each function would reach with nothing in its way.
     """
     sources = scenario.sources()
     peaks = {
-        name: roomy.most("functions", function_of(name), "peak_concurrency")
+        name: uncapped.most("functions", function_of(name), "peak_concurrency")
         for name in names
         if name in sources and isinstance(sources[name].trigger, SQS | Async)
     }
     busiest = sorted(peaks, key=peaks.__getitem__, reverse=True)
     for capped in (busiest[:1], busiest)[: min(len(busiest), 2)]:
         first = capped[0]
-        mean = roomy.mean("functions", function_of(first), "mean_concurrency")
+        mean = uncapped.mean("functions", function_of(first), "mean_concurrency")
         least = mean / getattr(sources[first].trigger, "batch_size", 1)  # fuller batches need fewer
         options = [
             {
@@ -216,18 +216,18 @@ def gentler_workflows(scenario: Scenario, users: Collection[str]) -> Iterator[Re
             yield Remedy([retries], "An execution that is throttled then takes longer.")
 
 
-def provisioning(scenario: Scenario, name: str, roomy: Sample) -> Remedy:
+def provisioning(scenario: Scenario, name: str, uncapped: Sample) -> Remedy:
     """More provisioned concurrency, up to twice what the function's busiest moment needs."""
     function = scenario.functions[name]
-    counts = ladder(function.most_provisioned(), 2 * concurrency_needed(roomy, name))
+    counts = ladder(function.most_provisioned(), 2 * concurrency_needed(uncapped, name))
     options = [with_provisioned(scenario, name, count) for count in counts if not function.edge]
     return Remedy(options, "A schedule that holds it only for the busy hours costs less.")
 
 
-def concurrency_needed(roomy: Sample, name: str) -> float:
+def concurrency_needed(uncapped: Sample, name: str) -> float:
     """What a function needs at its busiest: for its calls in flight, or for their rate."""
-    per_s = roomy.most("functions", name, "peak_invocations_per_s")
-    return max(roomy.most("functions", name, "peak_concurrency"), per_s / limits.REQUESTS_PER_UNIT_S)
+    per_s = uncapped.most("functions", name, "peak_invocations_per_s")
+    return max(uncapped.most("functions", name, "peak_concurrency"), per_s / limits.REQUESTS_PER_UNIT_S)
 
 
 def more_memory(scenario: Scenario, name: str, most_mb: float) -> Remedy:

@@ -31,8 +31,8 @@ def _concurrency(scenario: Scenario) -> Parameter:
     path = "account.concurrency"
     sharing = [name for name, source in scenario.sources().items() if source.reserved is None]
 
-    def remedies(roomy: Sample) -> Iterator[Remedy]:
-        yield from caps_on_queues(scenario, sharing, roomy)
+    def remedies(uncapped: Sample) -> Iterator[Remedy]:
+        yield from caps_on_queues(scenario, sharing, uncapped)
         yield Remedy(raised(scenario, path, MAX_CONCURRENCY), "Ask AWS for that account limit.")
 
     return Parameter(
@@ -48,10 +48,10 @@ def _concurrency(scenario: Scenario) -> Parameter:
 
 
 def _scaling(scenario: Scenario) -> Parameter:
-    def remedies(roomy: Sample) -> Iterator[Remedy]:
+    def remedies(uncapped: Sample) -> Iterator[Remedy]:
         yield from gentler_workflows(scenario, scenario.sources())
-        busiest = max(scenario.functions, key=lambda name: roomy.most("functions", name, "peak_concurrency"))
-        yield provisioning(scenario, busiest, roomy)
+        busiest = max(scenario.functions, key=lambda name: uncapped.most("functions", name, "peak_concurrency"))
+        yield provisioning(scenario, busiest, uncapped)
 
     return Parameter(
         "account.scaling",

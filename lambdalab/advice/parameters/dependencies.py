@@ -48,8 +48,8 @@ def limit_of(
 ) -> Parameter:
     """A limit of something outside Lambda. Making its users wait is free, so that is tried before raising it."""
 
-    def remedies(roomy: Sample) -> Iterator[Remedy]:
-        yield from caps_on_queues(scenario, users, roomy)
+    def remedies(uncapped: Sample) -> Iterator[Remedy]:
+        yield from caps_on_queues(scenario, users, uncapped)
         if kind == "connections":
             caution = "A proxy is paid for, and adds a little latency. Neither is simulated."
             yield Remedy([{f"dependencies.{whose}.proxy": {}}], caution)

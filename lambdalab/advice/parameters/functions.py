@@ -99,10 +99,10 @@ def _faults(scenario: Scenario, name: str, users: tuple[str, ...]) -> Iterator[P
             yield Parameter(path, f"{name}'s {label}", "work", kind, users, healthy)
     function = scenario.functions[name]
     if (function.memory_used_mb or 0) > function.memory_mb:
-        roomy = more_memory(scenario, name, limits.MAX_MEMORY_MB)
+        larger = more_memory(scenario, name, limits.MAX_MEMORY_MB)
         label = f"{name}'s memory of {function.memory_mb:,} MB, of which it needs {function.memory_used_mb:,.0f}"
         fits = {f"{name}.memory_used_mb": None}
-        yield Parameter(f"{name}.memory_mb", label, "capacity", "errors", users, fits, remedies=lambda _: [roomy])
+        yield Parameter(f"{name}.memory_mb", label, "capacity", "errors", users, fits, remedies=lambda _: [larger])
 
 
 def _times(scenario: Scenario, name: str, users: tuple[str, ...]) -> Iterator[Parameter]:
@@ -117,7 +117,7 @@ def _times(scenario: Scenario, name: str, users: tuple[str, ...]) -> Iterator[Pa
             users,
             {path: 0 for key in keys for path in throughout(scenario, f"{name}.{key}", 0)},
             share_of("functions", name, "cold_starts", "invocations"),
-            lambda roomy: [provisioning(scenario, name, roomy)],
+            lambda uncapped: [provisioning(scenario, name, uncapped)],
         )
 
     def faster(_: Sample) -> Iterator[Remedy]:

@@ -40,8 +40,8 @@ def _capacity(scenario: Scenario, name: str, key: str, users: tuple[str, ...]) -
         label, caution = f"the {counted(least, unit)} of {name}", ""
     refused, by_key = (share_of("dependencies", name, column, "calls") for column in ("refused", "refused_by_key"))
 
-    def remedies(roomy: Sample) -> Iterator[Remedy]:
-        yield from caps_on_queues(scenario, users, roomy)
+    def remedies(uncapped: Sample) -> Iterator[Remedy]:
+        yield from caps_on_queues(scenario, users, uncapped)
         yield Remedy(raised(scenario, path), caution)
         if key in UNITS and len(values_of(scenario, path)) == 1:
             on_demand = {f"dependencies.{name}.table.{units}": None for units in UNITS}
@@ -55,8 +55,8 @@ def _keys(scenario: Scenario, name: str, keys: int | tuple[float, ...], users: t
     path = f"dependencies.{name}.table.keys"
     as_if_equal = keys if isinstance(keys, int) else sum(keys) / max(keys)
 
-    def remedies(roomy: Sample) -> Iterator[Remedy]:
-        yield from caps_on_queues(scenario, users, roomy)
+    def remedies(uncapped: Sample) -> Iterator[Remedy]:
+        yield from caps_on_queues(scenario, users, uncapped)
         caution = "That takes a change of code: spread the calls evenly over so many keys, as with a random suffix."
         yield Remedy([{path: count} for count in ladder(as_if_equal, MAX_LANES, 1.5)], caution)
 

@@ -14,7 +14,7 @@ from lambdalab.advice.judge import Judge
 from lambdalab.advice.objective import Limit, Objective, Violation, held_p99_limits, p99_limit
 from lambdalab.advice.parts import scenario_of
 from lambdalab.advice.plan import Fix
-from lambdalab.advice.remedies import with_room
+from lambdalab.advice.remedies import with_account_limit
 from lambdalab.advice.sizing import services
 from lambdalab.advice.sizing.one_function import answer, needing
 from lambdalab.advice.sizing.question import Question
@@ -87,7 +87,7 @@ class ApplicationSizing:
     def changes(self) -> dict[str, Any]:
         """All that has been decided, and a higher account limit if parts that were sized apart need one together."""
         fixes = (saving.fix for saving in self.decided.savings if saving.fix.subject in self.names)
-        return with_room(self.scenario, {path: value for fix in fixes for path, value in fix.changes.items()})
+        return with_account_limit(self.scenario, {path: value for fix in fixes for path, value in fix.changes.items()})
 
     def month_usd(self, changes: Changes) -> float:
         return total_usd(self.experiment.confirmed(changes).month(), self.asked.prices)

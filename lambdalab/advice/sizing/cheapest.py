@@ -11,8 +11,8 @@ from lambdalab.advice.experiment import Changes
 from lambdalab.advice.judge import Judge
 from lambdalab.advice.objective import p99_limit
 from lambdalab.advice.parameters import lifted
-from lambdalab.advice.plan import Fix, Plan, clear
-from lambdalab.advice.remedies import RUNG, states_cost_of_a_record, with_batch_size, with_room
+from lambdalab.advice.plan import Fix, Plan, plan_to_cope
+from lambdalab.advice.remedies import RUNG, states_cost_of_a_record, with_account_limit, with_batch_size
 from lambdalab.advice.search import cheapest, first_holding
 from lambdalab.advice.sizing.question import Question, Size
 from lambdalab.model.distributions import Uniform, mean_of
@@ -160,7 +160,7 @@ class _SizeSearch:
         if size is None:
             return None
         sized = self.settings(size, limits) if keep else self._with_least_limits(size)
-        plan = clear(self.judge, Plan((Fix("size", sized),)), self.question.parameters, spare=RUNG)
+        plan = plan_to_cope(self.judge, Plan((Fix("size", sized),)), self.question.parameters, spare=RUNG)
         if plan is None:
             return None
         month_usd = self.question.month_usd(self.question.experiment.run(plan.changes))
@@ -171,14 +171,14 @@ class _SizeSearch:
         name, reserved = self.question.name, self.question.function.reserved
         is_too_low = reserved is not None and reserved < size.provisioned
         reservation = {f"{name}.reserved": size.provisioned} if is_too_low else {}
-        return with_room(self.question.scenario, self.settings(size, reservation))
+        return with_account_limit(self.question.scenario, self.settings(size, reservation))
 
     def under_protection(self) -> Choice | None:
         """The same under a new cap or reservation, which protects a dependency or keeps a neighbour out."""
         question = self.question
         no_cold_starts = lifted(one for one in self.judge.parameters if one.path == f"{question.name}.init_s")
         fastest = self.settings(Size(question.sizes_mb[-1], question.today.provisioned), no_cold_starts)
-        plan = clear(self.judge, Plan((Fix("size", fastest),)), question.parameters)
+        plan = plan_to_cope(self.judge, Plan((Fix("size", fastest),)), question.parameters)
         limits = {path: value for fix in (plan.fixes[1:] if plan else ()) for path, value in fix.changes.items()}
         return self.under(limits, keep=True) if limits and "account.concurrency" not in limits else None
 

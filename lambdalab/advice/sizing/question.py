@@ -117,7 +117,7 @@ class Question:
         )
         if has_cap and is_part_of_day(self.scenario, self.name):
             return "unknown", "Less memory would be slower, and the hours that are unknown may fill its concurrency."
-        if not self.function.steps and self.share(self.roomy, "timeouts"):  # a log shows too little of that tail
+        if not self.function.steps and self.share(self.uncapped, "timeouts"):  # a log shows too little of that tail
             return "timeouts", "Some calls time out today, and with less memory more would."
         return None
 
@@ -137,7 +137,7 @@ class Question:
 
         def errors(calls: int) -> float:
             leak = {f"{name}.memory_used_mb": None, f"{name}.memory_leak_mb": self.today.memory_mb / calls}
-            sample = self.experiment.run({**self.base, **self.unlimited, **leak}, runs=len(self.roomy.replications))
+            sample = self.experiment.run({**self.base, **self.unlimited, **leak}, runs=len(self.uncapped.replications))
             return sample.mean("functions", name, "errors")
 
         return counts[first_holding(counts, lambda calls: errors(calls) == errors(PLENTY), len(counts) // 2) or 0]
@@ -160,7 +160,7 @@ class Question:
     @cached_property
     def likely_size_index(self) -> int:
         """Where in `sizes_mb` a search should start: the first size that would do if the p99 were all the handler's."""
-        allowed = self.function.slowdown() * self.p99_s / self.roomy.latency_s("functions", self.name)
+        allowed = self.function.slowdown() * self.p99_s / self.uncapped.latency_s("functions", self.name)
         slowdowns = (self.function.model_copy(update={"memory_mb": one}).slowdown() for one in self.sizes_mb)
         return next((index for index, slowdown in enumerate(slowdowns) if slowdown <= allowed), 0)
 
@@ -186,7 +186,7 @@ class Question:
         reserved = scenario.functions[self.name].reserved
         room = scenario.unreserved() - limits.UNRESERVED_FLOOR if reserved is None else reserved
         slowest = self.function.model_copy(update={"memory_mb": self.sizes_mb[0]}).slowdown() / self.function.slowdown()
-        plenty = 2 * max(slowest, 1) * concurrency_needed(self.roomy, self.name) + 10
+        plenty = 2 * max(slowest, 1) * concurrency_needed(self.uncapped, self.name) + 10
         return [0, *ladder(0, min(plenty, room), 1.03)]
 
     def changes(self, size: Size) -> dict[str, Any]:
@@ -220,27 +220,27 @@ class Question:
         """Every limit of capacity, with only those remedies that are this function's to take."""
 
         def restricted(parameter: Parameter) -> Parameter:
-            def remedies(roomy: Sample) -> Iterator[Remedy]:
+            def remedies(uncapped: Sample) -> Iterator[Remedy]:
                 if parameter.path == "account.concurrency" and self.function.reserved is None:
-                    yield self._reserving(roomy)
-                for remedy in parameter.remedies(roomy):
+                    yield self._reserving(uncapped)
+                for remedy in parameter.remedies(uncapped):
                     yield remedy._replace(options=[one for one in remedy.options if all(map(self._may_set, one))])
 
             return replace(parameter, remedies=remedies)
 
         return [restricted(one) for one in self._plain_judge.parameters if one.role == "capacity"]
 
-    def _reserving(self, roomy: Sample) -> Remedy:
+    def _reserving(self, uncapped: Sample) -> Remedy:
         """A reservation keeps the function's neighbours out."""
         room = self.scenario.unreserved() - limits.UNRESERVED_FLOOR
-        most = min(room, 1.5 * concurrency_needed(roomy, self.name))
-        counts = ladder(roomy.mean("functions", self.name, "mean_concurrency"), most)
+        most = min(room, 1.5 * concurrency_needed(uncapped, self.name))
+        counts = ladder(uncapped.mean("functions", self.name, "mean_concurrency"), most)
         return Remedy([{f"{self.name}.reserved": count} for count in counts], overshoots=True)
 
     # What must hold
 
     @cached_property
-    def roomy(self) -> Sample:
+    def uncapped(self) -> Sample:
         """Today's size, with none of the function's limits in the way."""
         return self.experiment.run({**self.base, **self.unlimited}, runs=self.experiment.run_counts()[:2][-1])
 

@@ -10,8 +10,8 @@ from lambdalab.advice.experiment import Changes
 from lambdalab.advice.objective import Objective
 from lambdalab.advice.parts import applications_of, scenario_of
 from lambdalab.advice.paths import parse
-from lambdalab.advice.plan import Fix, Plan, clear
-from lambdalab.advice.remedies import with_room
+from lambdalab.advice.plan import Fix, Plan, plan_to_cope
+from lambdalab.advice.remedies import with_account_limit
 from lambdalab.advice.sizing.application import ApplicationSizing, Asked
 from lambdalab.advice.sizing.by_parts import size_all
 from lambdalab.advice.sizing.further import further_savings, memory_trials
@@ -66,7 +66,8 @@ def _together(scenario: Scenario, applications: list[ApplicationSizing], asked: 
     failing = frozenset(name for one in applications if not one.is_met for name in (*one.names, *one.scenario.nodes))
     judge = judge_of(runnable, Objective(baseline={}, exempt=failing, unprotected=failing), asked.seed, asked.jobs)
     shared = [one for one in judge.parameters if one.path.startswith(("account.", "apis."))]
-    if (plan := clear(judge, Plan((Fix("sizes", with_room(scenario, changes)),)), shared)) is None:
+    sizes = Plan((Fix("sizes", with_account_limit(scenario, changes)),))
+    if (plan := plan_to_cope(judge, sizes, shared)) is None:
         return (
             {},
             "The functions do not cope together, in one account. So nothing is changed. `lambdalab check` says why.",

@@ -106,7 +106,7 @@ def _spread(question: Question, has_snapshot: bool) -> set[Size]:
     spaced_mb = {sizes_mb[round(len(sizes_mb) ** (step / (FRONTIER_SIZES - 1))) - 1] for step in range(FRONTIER_SIZES)}
     spread = {Size(size_mb, counts[0]) for size_mb in spaced_mb}
     if len(counts) > 1:
-        peak = question.roomy.most("functions", question.name, "peak_concurrency")
+        peak = question.uncapped.most("functions", question.name, "peak_concurrency")
         spread |= {Size(sizes_mb[0], math.ceil(part * peak)) for part in (0.25, 0.5, 0.75)}
         spread |= {Size(size_mb, math.ceil(peak)) for size_mb in (sizes_mb[0], sizes_mb[-1])}
     return spread

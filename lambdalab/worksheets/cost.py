@@ -64,7 +64,8 @@ def answer(
     figure = plot.show(
         plot.frontier({"Other settings tried": advice}),
         alt="The monthly price against the p99 latency, with the target as a dashed line.",
-        caption="Each point is one choice of memory and provisioned concurrency. A lower p99 latency costs more. "
+        caption="Each point is one choice of memory and provisioned concurrency, and only some of the choices tried "
+        "are shown. A lower p99 latency costs more. "
         "The search recommends the cheapest choice that it found to the left of the target. Simulated on x86_64"
         + (", with traffic that rises and falls by 50% during the day." if daily else "."),
     )

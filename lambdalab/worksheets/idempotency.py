@@ -76,6 +76,10 @@ def answer(messages: float, failure_rate: float, unacknowledged_rate: float, tim
         "double_writes": "Double writes a month",
         "simulated": "Double writes in a short simulation",
     }
-    caption = f"The monthly counts come from the formula. The short simulation has {counted(sample, 'message')}."
+    caption = (
+        f"The monthly counts come from the formula. The short simulation has {counted(sample, 'message')}. For that "
+        f"many, the formula gives the original handler {number(doubles['As written'] * sample / messages, 2)} double "
+        "writes on average. Small counts vary a lot by chance."
+    )
     table = plot.table(rows.rename_axis("Version"), columns=columns, caption=caption)
     return Answer(sentences, figure, [table], rows)

@@ -31,8 +31,13 @@ def answer(
     if expected.mean:
         bad_hours = 1 - (1 - failure_rate) ** (requests / _HOURS) if requests >= _HOURS else expected.mean / _HOURS
         usual = " to ".join(dict.fromkeys([f"{expected.low:,}", f"{expected.high:,}"]))
+        in_all = requests * (1 - (1 - failure_rate) ** len(calls))
         sentences = [
-            f"Expect {number(expected.mean)} errors a month, with nothing broken.",
+            f"Expect {number(expected.mean)} errors a month from each call that is not retried, with nothing broken.",
+            f"Without retries, your {len(calls)} calls together would cause about {number(in_all)} errors. "
+            "The other counts of errors here are for one call."
+            if len(calls) > 1
+            else "",
             f"In at least 19 months out of 20, the count is {usual}.",
             f"With steady traffic, an alarm on any error would fire in {percent(rounded(bad_hours, 6))} of hours.",
             f"One retry leaves {number(rows.iloc[1, 0])} errors a month if faults never last until the retry. "

@@ -86,7 +86,11 @@ def answer(rate_per_s: float, duration_s: Duration, target_share: float, seed: i
         percent=True,
     )
     plot.reference(ax, "advised limit", x=enough)
-    basis = "The other two lines are simulated." if simulated else "This traffic was not simulated."
+    basis = (
+        "The other two lines are simulated, so they vary a little by chance."
+        if simulated
+        else "This traffic was not simulated."
+    )
     figure = plot.show(
         ax,
         alt="The share of requests throttled against the limit.",

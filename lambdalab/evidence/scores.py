@@ -123,7 +123,7 @@ def scorecard() -> pd.DataFrame:
             "SQS: concurrency during errors",
             "Three runs, 2026",
             span(concurrency.error),
-            "No, but we made concurrency fall",
+            "No, but we chose a rule that lowers concurrency",
         ),
         ("SQS: invocations while scaling up", "Four runs, 2026", span(invoked.error), "Yes"),
         ("SQS: cold starts while scaling up", "Four runs, 2026", span(made.error), "No"),

@@ -31,6 +31,7 @@ def at_traffic(scenario: Scenario, traffic: float) -> Scenario:
     if not isinstance(scenario, Scenario):
         raise InputError(f"scenario: must be a Scenario, not {type(scenario).__name__}; use load_scenario or fit")
     checks.require(lambda value: 0 < value < float("inf"), "a multiple above 0, such as 10", traffic=traffic)
+    checks.within(1e-6, 1e9, traffic=traffic)
     with quietly():
         return scenario if traffic == 1 else scenario.ordinary().scaled(traffic)
 

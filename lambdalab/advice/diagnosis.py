@@ -211,6 +211,8 @@ class Diagnosis:
         return self.experiment.plain_run(self.plan)
 
     def _figures(self, run: Result, function: str) -> dict[str, Any]:
+        if function in run.scenario.workflows:
+            return {}
         month_usd = sum(run.charges(monthly=True, prices=self.prices)[function].values())
         return run.totals(self.prices)[function] | {"monthly_usd": month_usd}
 

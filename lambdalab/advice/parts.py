@@ -20,6 +20,7 @@ class FlowGraph:
 
     def __init__(self, scenario: Scenario) -> None:
         self.names = frozenset(name for table in _TABLES for name in getattr(scenario, table))
+        self._functions = frozenset(scenario.functions)
         self._before: dict[str, set[str]] = {name: set() for name in self.names}
         self._after: dict[str, set[str]] = {name: set() for name in self.names}
         # Some functions cannot be simulated with only a part of their requests. A function's sources share its
@@ -44,6 +45,7 @@ class FlowGraph:
         """The part that holds every flow through these sources, functions, workflows or dependencies.
 
         Each group in `sharing` competes for one limit. So a part that has one of the group gets the flows of all.
+        A scenario needs a function. So flows that pass through none, as a workflow's may, get the whole.
         """
         groups = [frozenset(map(function_of, group)) for group in sharing]
         whole_load = self.upstream(self.names.intersection(map(function_of, names)))
@@ -52,7 +54,7 @@ class FlowGraph:
             rivals = {name for group in groups if not group.isdisjoint(part) for name in group & self.names}
             rivals |= part & self._indivisible
             if rivals <= whole_load:
-                return part
+                return self.names if part.isdisjoint(self._functions) else part
             whole_load |= self.upstream(rivals)
 
 

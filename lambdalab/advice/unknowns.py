@@ -149,7 +149,9 @@ def _unread_limits(judge: Judge, changes: Changes, load: float) -> Iterator[Need
         rates[function_of(name)] += requests / scenario.horizon_s
     for name in scenario.functions:
         rates[name] = max(rates[name], sample.most("functions", name, "peak_invocations_per_s"))
-    yield from (Need(one.name, f"{one.what} {one.supply}".strip()) for one in unread if one.may_bind(rates))
+    yield from (
+        Need(one.name, f"{one.what.rstrip('.')}. {one.supply}".strip()) for one in unread if one.may_bind(rates)
+    )
 
 
 def _at_best(judge: Judge, unknown: UnknownRange) -> Changes:

@@ -29,6 +29,7 @@ _PERCENTILE = re.compile(r"p\d[\d.]*|tm\d+")
 _ZONED = re.compile(r"(?i):\d\d(\.\d+)? ?([ap]m )?(z|utc|gmt|[+-]\d\d)|^[\d.]{10,}$")
 _TIME_CELL = r"^\W*(\w+,? ){0,2}\d"
 _STANDARD_PERIOD_S = 60
+_MOST_AMOUNT = 1e18  # no real datapoint comes near it, and sums of larger ones can overflow
 
 
 def graph_header(lines: list[CsvLine]) -> CsvLine | None:
@@ -154,7 +155,7 @@ def _add(
     values: np.ndarray,
     period_s: float = np.nan,
 ) -> None:
-    damaged = np.isinf(values) | (np.isnan(times) & ~np.isnan(values))
+    damaged = (values > _MOST_AMOUNT) | (np.isnan(times) & ~np.isnan(values))
     if damaged.any():
         raise InputError(f"datapoint {damaged.argmax() + 1} of {metric} is not a time and an amount; export it again")
     if collector.file_function and (function == UNNAMED_FUNCTION or metric in SOURCE_METRICS):

@@ -28,7 +28,7 @@ MOST_TO_DO = 3  # the findings whose fixes open the page of some exports
 def page(report: Contents, data: ReportData, free_tier_usd: float, about: str) -> str:
     """`about` says which files and traffic it describes."""
     dashboard = Dashboard(data.invocations, data.metrics, not report.simulated, report.functions)
-    troubled = [finding.function for finding in report.findings if finding.level != "note"]
+    troubled = [one.function for one in report.findings if one.level != "note" and one.function in report.functions]
     charted = list(dict.fromkeys([*troubled, *report.functions]))[:CHARTED_FUNCTIONS]
     boards = {}
     for name in charted:

@@ -54,8 +54,8 @@ class ScenarioFile:
             raise InputError(": ".join(map(str, filter(None, (place or self.path, error))))) from None
 
     def line(self, function: str) -> int | None:
-        """Where a function's table starts."""
-        found = re.search(rf"functions\.[\"']?{re.escape(function)}[\"']?\s*[].=]", self.text)
+        """Where a function's or a workflow's table starts."""
+        found = re.search(rf"(?:functions|workflows)\.[\"']?{re.escape(function)}[\"']?\s*[].=]", self.text)
         return self.text.count("\n", 0, found.start()) + 1 if found else 1 if self.path else None
 
 

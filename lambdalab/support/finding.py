@@ -29,7 +29,7 @@ LEAST_SAVING_USD = 1.0  # a month
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing worth knowing about one function.
+    """One thing worth knowing about one function, or about a workflow in which no function is to blame.
 
     Attributes
     ----------

@@ -196,3 +196,33 @@ def test_the_changes_of_parts_must_hold_together_whether_or_not_every_function_m
     sizing.decided.savings.extend(Saving(Fix(name, {f"{name}.memory_mb": 128}), 1) for name in functions)
     assert not sizing.judge.contended(sizing.changes)
     assert not by_parts._holds_as_a_whole(sizing, sharing=[])
+
+
+def test_a_stream_s_reader_keeps_a_table_that_no_step_writes_to():
+    functions = {"api": api(1), "reader": api(1, trigger=ll.Stream(table="orders"))}
+    scenario = ll.Scenario(functions=functions, dependencies={"orders": ll.Dependency(table=ll.Table())})
+    parts = [(list(one.functions), list(one.dependencies)) for one in applications_of(scenario)]
+    assert parts == [(["api"], []), (["reader"], ["orders"])]
+
+
+def test_a_workflow_that_calls_no_function_is_searched_and_blamed(tmp_path):
+    put = {"Type": "Task", "Resource": "arn:aws:states:::dynamodb:putItem", "Parameters": {"TableName": "orders"}}
+    definition = {"StartAt": "Put", "States": {"Put": put | {"End": True}}}
+    scenario = ll.Scenario(
+        functions={"api": api(1)},
+        workflows={"Save": ll.Workflow(definition=definition, traffic=ll.Steady(rate_per_s=4))},
+        dependencies={"orders": ll.Dependency(table=ll.Table(write_units=2, read_units=1))},
+    )
+    assert ll.headroom(scenario).multiple == pytest.approx(2 / 4, rel=0.1)
+    report = ll.diagnose(scenario)
+    assert {one.function for one in report.findings if one.level == "problem"} == {"Save"}
+    assert report.set["dependencies.orders.table.write_units"] >= 4
+    report.save(tmp_path / "report.html")
+    assert "Save" in (tmp_path / "report.html").read_text()
+
+
+def test_a_schedule_that_holds_nothing_during_the_run_is_not_priced():
+    function = api(1, provisioned=ll.Schedule(at_hour=[0, 8], count=[0, 2]))
+    advice = ll.recommend(ll.Scenario(functions={"api": function}, horizon_s=300), function="api")
+    assert advice.met
+    assert not advice.provisioning

@@ -156,6 +156,7 @@ def test_standard_input(monkeypatch):
         (re.sub(r" 06:[\d:.]+", "", sample("insights-fields.csv")), "lost their time of day"),
         ('@requestId,@duration\na,"1,234"\n', "decimals or thousands"),
         (sample("get-metric-data.json").replace("296.0", "null"), "datapoint 1 of Invocations"),
+        (sample("get-metric-data.json").replace("296.0", "1e300"), "datapoint 1 of Invocations"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else "bytes",
 )

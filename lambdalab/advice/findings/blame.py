@@ -158,7 +158,7 @@ def _problem(cause: Cause, assessment: Assessment) -> Finding:
     figures: dict[str, Any] = {"bottleneck": parameter.path, "functions": list(dict.fromkeys(users))}
     figures |= {"growing": any(one.reason == "backlog" for one in violations)} if parameter.kind == "backlog" else {}
     return Finding(
-        users[0] if users else next(iter(scenario.functions)),
+        [*users, *parameter.users, *scenario.functions][0],  # with no function among its users, a workflow
         parameter.kind,
         "problem",
         f"{'It fails' if binds_today else 'With the rest cured, it would fail'} because of {parameter.label}",

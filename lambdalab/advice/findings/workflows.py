@@ -9,7 +9,7 @@ from lambdalab.support.formats import counted, part
 
 
 def failed_executions(result: Result) -> Iterator[Finding]:
-    """One failed call can fail a whole execution. It is told under the workflow's function that failed the most."""
+    """One failed call can fail a whole execution. It is told under the function that failed the most, if any."""
     scenario, errors = result.scenario, result.workflow_errors()
     for name, totals in result.workflow_totals().items():
         if not totals["failed"]:
@@ -17,7 +17,7 @@ def failed_executions(result: Result) -> Iterator[Finding]:
         called = [function_of(step.calls) for step in scenario.nodes[name].steps if step.calls in scenario.sources()]
         share, causes = totals["failed"] / totals["executions"], list(errors[name].items())[:3]
         yield Finding(
-            max(called or scenario.functions, key=lambda function: result.tallies[function].totals["failed"]),
+            max(called, key=lambda function: result.tallies[function].totals["failed"], default=name),
             "failed_executions",
             level_of(share),
             f"{counted(totals['failed'], 'execution')} of the workflow {name} failed",

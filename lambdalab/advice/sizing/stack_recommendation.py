@@ -116,7 +116,7 @@ class StackRecommendation:
         left += f" Supply {some_of(self.needs, MOST_NAMES)}." if self.needs else ""
         if len(unmet) == len(self.functions) and not self.set:
             return f"No change is advised. {left}"
-        whose = "each other p99" if unmet else "each p99"
+        whose = "each sized function's p99" if unmet else "each p99"
         if not self.set:
             price = "" if self.today_usd is None else f" A month costs {dollars(self.today_usd)}."
             return f"Keep today's settings: nothing cheaper is known to hold {whose} {target}.{price} {left}".strip()

@@ -119,6 +119,8 @@ def provisioning(question: Question, changes: Changes) -> Provisioning | None:
         return None
     held, without = (question.experiment.confirmed(one) for one in (changes, {**changes, f"{name}.provisioned": 0}))
     usage = held.month()[name]
+    if not usage.provisioned_held_gb_s:  # a schedule that holds none in the hours of the run
+        return None
     avoided = (question.share(without, "cold_starts") - question.share(held, "cold_starts")) * usage.requests
     extra_usd = question.month_usd(held) - question.month_usd(without)
     break_even = getattr(question.prices, usage.architecture).break_even

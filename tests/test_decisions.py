@@ -5,6 +5,9 @@ import dataclasses
 import pytest
 
 import lambdalab as ll
+from benchmarks.decisions.stacks.outcomes import ordinary_outcome
+from benchmarks.decisions.stacks.planting import Planted
+from benchmarks.decisions.stacks.questions import what_happened
 from benchmarks.decisions.steady_state import steady_state
 from benchmarks.decisions.trial import run_case
 
@@ -67,3 +70,41 @@ def test_the_trial_catches_a_wrong_headroom(monkeypatch, factor, words):
 
     monkeypatch.setattr(ll, "headroom", scaled)
     assert any(words in fault for fault in faults("applications", 6))
+
+
+SMALL_STACK = 27  # a seed that draws three functions and a spike of traffic
+
+
+def test_a_whole_stack_s_answers_hold_on_the_truth():
+    answers = run_case("stacks", SMALL_STACK)
+    assert {answer.question for answer in answers} >= {"incident", "prevention", "headroom", "recommend", "patch"}
+    assert [answer for answer in answers if answer.faults or answer.declined] == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({}, ""),
+        ({"start_utc": "2027-01-04T01:10Z"}, "did not happen; misses"),
+        ({"function": "worker"}, "does not blame"),
+        ({"cause": "traffic_spike"}, "does not blame"),
+        ({"end_utc": "2027-01-04T01:50Z"}, "does not end"),
+    ],
+)
+def test_the_trial_catches_a_wrong_incident(changes, words):
+    planted = Planted("deployment", "api", 3_600, 5_400, {})
+    found = {"start_utc": "2027-01-04T01:01Z", "end_utc": "2027-01-04T01:30Z", "function": "api", "metric": "Errors"}
+    said = "; ".join(what_happened("", planted, [found | {"cause": "deployment"} | changes]).faults)
+    assert words in said if words else not said
+
+
+@pytest.mark.parametrize(("reserved", "copes"), [(5, False), (12, True)])
+def test_the_judge_of_stacks_agrees_with_erlang_b(reserved, copes):
+    api = ll.Function(duration_s=0.16, reserved=reserved, traffic=ll.Poisson(rate_per_s=10))
+    assert ordinary_outcome(ll.Scenario(functions={"api": api})).copes is copes
+
+
+def test_the_judge_of_stacks_sees_a_backlog_grow():
+    queue = ll.SQS(batch_size=1, maximum_concurrency=9, visibility_timeout_s=120)
+    worker = ll.Function(duration_s=10, timeout_s=20, trigger=queue, traffic=ll.Poisson(rate_per_s=1))
+    assert ordinary_outcome(ll.Scenario(functions={"worker": worker})).backlog_growth == pytest.approx(0.1, abs=0.02)

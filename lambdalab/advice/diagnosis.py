@@ -21,6 +21,7 @@ from lambdalab.advice.parameters import Parameter
 from lambdalab.advice.pasting import as_toml
 from lambdalab.advice.plan import Fix, Plan, does_no_harm, is_clearly_less, lessen, plan_to_cope
 from lambdalab.advice.sample import Metric, Sample
+from lambdalab.advice.unknowns import Need, could_overturn
 from lambdalab.advice.workload import shown_horizon_s
 from lambdalab.aws.prices import Prices
 from lambdalab.model.application import connected
@@ -86,6 +87,7 @@ class Diagnosis:
         to_mend = [one for one in self._found if _is_of_settings(one) and one.set and not is_accepted(one)]
         self._plan = Plan(tuple(Fix(_subject(one), one.set) for one in to_mend))
         self._causes: list[Cause] = []
+        self._plan_needs: list[Need] = []
         self.copes = self.copes_with_plan = self.assessment.copes
         if not self.assessment.lacks:
             self._search(with_plan)
@@ -125,6 +127,9 @@ class Diagnosis:
             hopeless = frozenset(violation.subject for one in incurable for violation in one.violations)
             cleared = plan_to_cope(self.judge.holding_to(exempt=hopeless), self._plan, self.judge.parameters)
         self._plan = cleared or self._plan
+        if self.copes_with_plan:
+            self._plan_needs = could_overturn(self.judge, self._plan.changes, 1, copes=True)
+            self.copes_with_plan = None if self._plan_needs else True
 
     def _mend_the_rest(self) -> None:
         """The findings that are no matter of load, the gravest first. Each fix must leave the others whole."""
@@ -229,8 +234,8 @@ class Diagnosis:
 
     @property
     def needs(self) -> list[str]:
-        """The dotted paths, or the resources, that would settle an unknown verdict."""
-        return [need.path for need in self.assessment.needs]
+        """The dotted paths, or the resources, that would settle an unknown verdict, or whether the plan is enough."""
+        return [need.path for need in self.assessment.needs or self._plan_needs]
 
     @property
     def replays_incident(self) -> bool:
@@ -259,6 +264,7 @@ class Diagnosis:
             sentences.append("With these changes it copes.")
         elif not self.copes and self.copes_with_plan is False:
             sentences.append("It still does not cope with these changes.")
+        sentences += [f"Whether they are enough depends on {one.path}. {one.supply}" for one in self._plan_needs]
         if old_failed != new_failed:
             sentences.append(f"Failed requests go from {old_failed} to {new_failed}.")
         if self.experiment.scenario.changes:

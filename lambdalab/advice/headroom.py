@@ -30,7 +30,7 @@ LEAST, MOST = 0.001, 10_000.0  # the multiples that are tried
 STRIDE = 4  # between those, until one passes and one fails
 PRECISION = 1.015
 NEXT_PRECISION, NEXT_WITHIN = 1.04, 10  # for what gives way next
-UNKNOWN_MARGIN = 1.2  # an unknown is needed if it could cut the multiple by more than this factor
+UNKNOWN_MARGIN = 1.05  # an unknown is needed if it could cut the multiple by more than this factor
 
 
 class BreakingPoint(NamedTuple):

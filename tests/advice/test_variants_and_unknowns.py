@@ -239,3 +239,24 @@ def test_quiet_hours_do_not_slow_a_function_whose_cap_the_peak_would_fill():
     month_usd = MONTH_S * 0.09 * (0.0000166667 + 0.2e-6)
     assert capped.month_range_usd == pytest.approx((month_usd / 12, month_usd), rel=0.03)
     assert all(f"${usd:.2f}" in capped.headline for usd in capped.month_range_usd)
+
+
+def two_workers(other_cap):
+    """If each of `unsure`'s records takes a logged batch's second, it can take 4 messages a second at most."""
+    queue = ll.SQS(batch_size=5, maximum_concurrency=4, visibility_timeout_s=150)
+    usual = {"duration_s": 1, "timeout_s": 20, "traffic": ll.Poisson(rate_per_s=1)}
+    other = ll.Function(**usual, trigger=queue.replace(batch_size=1, maximum_concurrency=other_cap))
+    return ll.Scenario(
+        functions={"unsure": ll.Function(**usual, trigger=queue, unknown=["per_record_s"]), "other": other}
+    )
+
+
+def test_a_plan_is_not_said_to_be_enough_if_an_unknown_could_overturn_that():
+    report = ll.diagnose(two_workers(other_cap=2), traffic=5)
+    assert (report.copes, report.copes_with_plan, report.needs) == (False, None, ["unsure.per_record_s"])
+    assert "Whether they are enough depends on unsure.per_record_s." in report.diagnosis.effect
+    assert ll.diagnose(two_workers(other_cap=2), traffic=3).copes_with_plan
+
+
+def test_an_unknown_that_could_cut_the_headroom_by_a_tenth_is_asked_for():
+    assert ll.headroom(two_workers(other_cap=5).replace({"other.duration_s": 1.1})).needs == ("unsure.per_record_s",)

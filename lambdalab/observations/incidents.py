@@ -71,7 +71,10 @@ class Incident:
     @property
     def end_s(self) -> float:
         """When the figure that moved first went back. Its effects may last until `recovered_s`."""
-        return self.grid.time_s(self.first.run.stop)
+        run = self.first.run
+        if self.cause == "poison_message":  # those that waited behind it are old too, for a while after it has gone
+            return self.grid.time_s(run.start + int(np.nanargmax(self.signals[self.first.function].age_s[run])) + 1)
+        return self.grid.time_s(run.stop)
 
     @property
     def run(self) -> slice:
@@ -188,8 +191,10 @@ def _explained(
     failing = [harm for harm in early if harm.figure == "error_share"]
     if sudden:
         first = _first_step(sudden, signals)
-    elif stuck or failing:
-        first = (stuck or failing)[0]
+    elif stuck:
+        first = stuck[0]
+    elif failing:
+        first = _first_to_fail(failing, grid, observations)
     elif early[0].figure == "duration_s" or _is_at_peak(early[0], signals[early[0].function]):
         return None
     else:
@@ -247,6 +252,19 @@ def _first_step(steps: list[Move], signals: Mapping[str, Signals]) -> Move:
         return is_real, False, own.requests_metric == "Invocations"  # the front door, before the queues behind it
 
     return max((step for step in steps if step.run.start <= steps[0].run.start + 1), key=rank)
+
+
+def _first_to_fail(failing: list[Move], grid: Grid, observations: Observations) -> Move:
+    """A function's errors fail its callers in the same period. So a deployment decides, and then the template."""
+    declared_functions = observations.template.functions if observations.template else {}
+    names = {move.function for move in failing}
+
+    def rank(move: Move) -> tuple[bool, bool]:
+        links = declared_functions[move.function].links if move.function in declared_functions else []
+        calls_another = any(link.verb == "calls" and link.to in names for link in links)
+        return bool(_was_deployed(observations.functions[move.function], move.run, grid)), not calls_another
+
+    return max(failing, key=rank)
 
 
 def _is_stuck(wait: Move, own: Signals, harms: list[Move], grid: Grid) -> bool:

@@ -191,3 +191,13 @@ def test_an_incident_is_judged_on_its_own_day():
     fortnight = ll.Scenario(functions={"api": api}, changes=[slow], horizon_s=14 * 86_400)
     assert Assessment(fortnight).copes is False
     assert Assessment(fortnight.ordinary()).copes
+
+
+def test_errors_are_blamed_on_the_function_that_was_deployed_and_not_on_its_caller():
+    api = ll.Function(duration_s=0.1, traffic=ll.Poisson(rate_per_s=2), steps=[ll.Step(calls="price")])
+    functions = {"api": api, "price": ll.Function(duration_s=0.3, deploy_at_s=[3_600, 4_800])}
+    broken = ll.Change(at_s=3_600, until_s=4_800, set={"price.error_rate": 0.5})
+    (incident,) = ll.diagnose(
+        *exports(ll.Scenario(functions=functions, changes=[broken], horizon_s=7_200), 1)
+    ).incidents
+    assert (incident["function"], incident["cause"]) == ("price", "deployment")

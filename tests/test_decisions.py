@@ -72,7 +72,7 @@ def test_the_trial_catches_a_wrong_headroom(monkeypatch, factor, words):
     assert any(words in fault for fault in faults("applications", 6))
 
 
-SMALL_STACK = 27  # a seed that draws three functions and a spike of traffic
+SMALL_STACK = 37  # a seed that draws three functions and a spike of traffic
 
 
 def test_a_whole_stack_s_answers_hold_on_the_truth():

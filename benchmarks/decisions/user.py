@@ -16,7 +16,7 @@ REPORT_OPTIONS = ("timeout_s", "architecture", "provisioned", "rest_of_day")
 SAME_ALL_DAY = (ll.Poisson, ll.Steady, ll.Clumps)
 BATCH_TIMES = ("duration_s", "per_record_s")  # a log shows only their sum, so they are looked up together
 
-Reply = TypeVar("Reply", ll.Recommendation, ll.Report)
+Reply = TypeVar("Reply", ll.Recommendation, ll.StackRecommendation, ll.Report, ll.Headroom)
 
 
 @dataclass

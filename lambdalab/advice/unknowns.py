@@ -124,19 +124,21 @@ def could_overturn(
 ) -> list[Need]:
     """The unknowns at whose other end a variant that `copes` would fail, or one that fails would cope."""
     ranges = unknown_ranges(judge.experiment.scenario) if among is None else among
+
+    def decisive(ends: dict[Need, Changes]) -> list[Need]:
+        def overturn(needs: list[Need]) -> bool:
+            together = {path: value for need in needs for path, value in ends[need].items()}
+            at_that_end = judge.holding_to(today={**judge.objective.today, **together})
+            return at_that_end.copes({**changes, **together}, load) != copes
+
+        return list(_decisive(list(ends), overturn))
+
+    worst = {one.need: one.worst for one in ranges if one.worst}
     if copes:
-        unbounded = [*(one.need for one in ranges if one.worst is None), *_unread_limits(judge, changes, load)]
-        ends = {one.need: one.worst for one in ranges if one.worst}
-    else:
-        unbounded = []
-        ends = {one.need: _at_best(judge, one) for one in ranges if one.best != {}}
-
-    def overturn(needs: list[Need]) -> bool:
-        together = {path: value for need in needs for path, value in ends[need].items()}
-        at_that_end = judge.holding_to(today={**judge.objective.today, **together})
-        return at_that_end.copes({**changes, **together}, load) != copes
-
-    return unbounded + list(_decisive(list(ends), overturn))
+        unbounded = [one.need for one in ranges if one.worst is None]
+        return [*unbounded, *_unread_limits(judge, changes, load), *decisive(worst)]
+    best = {one.need: _at_best(judge, one) for one in ranges if one.best != {}}
+    return decisive(best) or decisive(worst)  # a slower function spares the table or the database behind it
 
 
 def _unread_limits(judge: Judge, changes: Changes, load: float) -> Iterator[Need]:

@@ -24,14 +24,19 @@ class Owner:
         self.file = collected.with_name("app.toml")
         self._fit()
 
-    def ask(self, answer: Answer, question: Callable[[Path], Reply]) -> Reply:
-        """Put the question until it is answered, or needs only what the owner cannot supply. `answer` records which."""
-        while (reply := question(self.file)).needs:
+    def ask(self, answer: Answer, question: Callable[[Path], Reply], reply: Reply | None = None) -> Reply:
+        """Put the question until it is answered, or needs only what the owner cannot supply. `answer` records which.
+
+        `reply` is the first reply, if another answer has already given it.
+        """
+        reply = reply or question(self.file)
+        while reply.needs:
             if not (supplied := [key for path in reply.needs if (key := self._look_up(path))]):
                 answer.declined, answer.said = True, list(reply.needs)
                 break
             answer.supplied += supplied
             self._fit()
+            reply = question(self.file)
         return reply
 
     def _look_up(self, path: str) -> str | None:

@@ -102,12 +102,13 @@ def _growth(case: str, truth: ll.Scenario, owner: Owner, multiple: float) -> tup
     """The verdict, the headroom and any plan, and that plan's settings."""
     verdict, truth = Answer(case, "verdict"), without_own_errors(truth)
     report = owner.ask(verdict, lambda file: ll.diagnose(file, traffic=multiple))
-    if verdict.declined:
+    if report.copes is None:
         return [verdict, Answer(case, "headroom", declined=True)], {}
+    verdict.declined = False  # what is still needed bears only on the plan
     verdict.said, there = report.copes, ordinary_outcome(truth.scaled(multiple))
     if there.copes not in (None, report.copes):
         verdict.faults.append(f"is {report.copes}, but {there}")
-    answers = [verdict, _headroom(case, truth, report.headroom)]
+    answers = [verdict, _headroom(case, truth, owner, report.headroom)]
     if report.copes is False:
         answers.append(plan := Answer(case, "plan", report.to_dict()["set"], declined=not report.copes_with_plan))
         after = ordinary_outcome(truth.scaled(multiple).replace(report.set))
@@ -116,10 +117,14 @@ def _growth(case: str, truth: ll.Scenario, owner: Owner, multiple: float) -> tup
     return answers, report.set
 
 
-def _headroom(case: str, truth: ll.Scenario, headroom: ll.Headroom) -> Answer:
+def _headroom(case: str, truth: ll.Scenario, owner: Owner, reported: ll.Headroom) -> Answer:
+    answer = Answer(case, "headroom")
+    headroom = owner.ask(answer, lambda file: ll.headroom(ll.load_scenario(file)), reported)
+    if answer.declined:
+        return answer
     most = headroom.multiple * headroom.traffic
-    answer = Answer(case, "headroom", [most, headroom.bottleneck], declined=bool(headroom.needs))
-    if answer.declined or not headroom.reason:  # nothing gave way, so the multiple is only the most that was tried
+    answer.said = [most, headroom.bottleneck]
+    if not headroom.reason:  # nothing gave way, so the multiple is only the most that was tried
         return answer
     if most and (there := ordinary_outcome(truth.scaled(most))).copes is False:
         answer.faults.append(f"is {most:.3g}, at which {there}")

@@ -30,7 +30,6 @@ LEAST, MOST = 0.001, 10_000.0  # the multiples that are tried
 STRIDE = 4  # between those, until one passes and one fails
 PRECISION = 1.015
 NEXT_PRECISION, NEXT_WITHIN = 1.04, 10  # for what gives way next
-UNKNOWN_MARGIN = 1.05  # an unknown is needed if it could cut the multiple by more than this factor
 
 
 class BreakingPoint(NamedTuple):
@@ -232,7 +231,7 @@ def headroom_of(assessment: Assessment, traffic: float) -> Headroom:
 
     needs = list(assessment.needs)
     if point.multiple:
-        needs += could_overturn(judge, {}, point.multiple / UNKNOWN_MARGIN, copes=True)
+        needs += could_overturn(judge, {}, point.multiple / PRECISION, copes=True)
     shown = point.multiple or 1
     confirming = judge.for_confirming() if point.multiple else judge  # which has already run that load
     fails_at_all = confirming.experiment.run({}, shown).share_of_flows("lost")

@@ -211,3 +211,9 @@ def test_a_queues_long_waits_do_not_hide_the_p99_of_an_api_on_the_same_function(
     }
     advice = ll.recommend(ll.Scenario(functions={"both": known(cpu_share=0.2, sources=sources)}))
     assert advice.set["both.memory_mb"] == 832
+
+
+def test_a_fifo_queue_that_misses_its_target_is_not_tried_with_batches_that_aws_refuses():
+    queue, traffic = ll.SQS(fifo_groups=1), ll.Burst(size=20)
+    worker = ll.Function(per_record_s=0.2, timeout_s=10, trigger=queue, traffic=traffic)
+    assert not ll.recommend(ll.Scenario(functions={"worker": worker}, horizon_s=60), p99_s=1).met

@@ -15,8 +15,9 @@ from lambdalab.advice.plan import Fix, Plan, plan_to_cope
 from lambdalab.advice.remedies import RUNG, states_cost_of_a_record, with_account_limit, with_batch_size
 from lambdalab.advice.search import cheapest, first_holding
 from lambdalab.advice.sizing.question import Question, Size
+from lambdalab.aws.limits import SQS_BATCH_SIZE
 from lambdalab.model.distributions import Uniform, mean_of
-from lambdalab.model.triggers import Batched, Sync
+from lambdalab.model.triggers import SQS, Batched, Sync
 from lambdalab.support.errors import InputError
 from lambdalab.support.finding import LEAST_SAVING_USD
 
@@ -87,9 +88,9 @@ def _batch_sizes(question: Question) -> Iterator[Changes]:
     for name, source in question.sources.items():
         trigger = source.trigger
         if isinstance(trigger, Batched) and states_cost_of_a_record(source) and not question.why_not_slower:
-            sizes = [
-                size for size in BATCH_SIZES if trigger.batch_size != size <= MOST_BATCH_GROWTH * trigger.batch_size
-            ]
+            is_fifo = isinstance(trigger, SQS) and trigger.fifo_groups
+            most = SQS_BATCH_SIZE if is_fifo else MOST_BATCH_GROWTH * trigger.batch_size
+            sizes = [size for size in BATCH_SIZES if trigger.batch_size != size <= most]
             yield from (with_batch_size(question.scenario, name, size) for size in sizes)
 
 

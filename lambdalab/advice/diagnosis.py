@@ -72,6 +72,8 @@ class Diagnosis:
         scenario, seed = (source.scenario, source.seed) if isinstance(source, Result) else (_as_shown(source), seed)
         self.assessment, self.traffic = Assessment(scenario, seed), traffic
         self.judge, self.experiment = self.assessment.judge, self.assessment.judge.experiment
+        if not self.assessment.lacks:
+            self.experiment.workload({})  # which refuses too much traffic, before anything long is run
         self.prices = prices or Prices.of(scenario.region)
         self.template = template
         self.result = source if isinstance(source, Result) else self.experiment.plain_run(_if_incomplete(scenario))

@@ -19,13 +19,14 @@ from lambdalab.simulation.replications import seeds_of
 from lambdalab.simulation.result import Result
 from lambdalab.simulation.simulate import simulate
 from lambdalab.simulation.workers import run_all
-from lambdalab.support.errors import SetupWarning
+from lambdalab.support.errors import InputError, SetupWarning
 from lambdalab.support.progress import count_run
 
 T = TypeVar("T")
 Changes = Mapping[str, Any]  # by dotted path, as `Scenario.replace` takes them
 
 SAMPLE_EVENTS = 3_000_000  # requests and calls in all the runs of one variant, unless a single run has more
+MAX_EVENTS = 10**9  # in one run; a search takes up to a hundred runs
 PILOT_EVENTS = 5_000
 SETUP_EVENTS = 5_000  # what setting up one function costs, in the same unit
 PARALLEL_FROM_EVENTS = 80_000  # a shorter run is over before a second core has repaid its start
@@ -128,6 +129,11 @@ class Experiment:
         if (workload := self._workloads.get((key, self._is_brief))) is None:
             with quietly():
                 workload = workload_of(self.variant(changes, load), self.flow_s, self._requests, self._is_brief)
+            if workload.events > MAX_EVENTS:
+                raise InputError(
+                    f"traffic: over the limit of {MAX_EVENTS:,} requests and calls in each run of a search; "
+                    "lower the traffic, or shorten horizon_s"
+                )
             engine.check_size(workload.own.scenario, replication.period_s(workload.own), record=False)
             self._workloads[key, self._is_brief] = workload
         return workload

@@ -94,7 +94,7 @@ def read_metric_data(collector: Collector, results: list[dict[str, Any]]) -> Non
 
 def _read_collected(collector: Collector, name: str, result: dict[str, Any]) -> None:
     """A series that `collect` wrote, which states its metric, statistic and period. An empty one was all zeros."""
-    metric, statistic = str(result["MetricName"]), str(result.get("Stat"))
+    metric, statistic = str(result["MetricName"]), _statistic([stat := str(result.get("Stat"))]) or stat
     period_s = _numbers([result.get("Period")])[0]
     if metric not in _USUAL_STATISTIC or result.get("Resource") == "Account":
         return

@@ -226,3 +226,9 @@ def test_a_schedule_that_holds_nothing_during_the_run_is_not_priced():
     advice = ll.recommend(ll.Scenario(functions={"api": function}, horizon_s=300), function="api")
     assert advice.met
     assert not advice.provisioning
+
+
+@pytest.mark.parametrize("question", [ll.diagnose, ll.headroom, ll.recommend])
+def test_traffic_that_would_take_hours_to_search_is_refused(question):
+    with pytest.raises(ll.InputError, match="over the limit of 1,000,000,000 requests"):
+        question(ll.Scenario(functions={"api": api(5)}), traffic=1e6)

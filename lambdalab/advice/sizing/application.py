@@ -26,10 +26,8 @@ from lambdalab.engine.size import expected_requests
 from lambdalab.model.function import function_of
 from lambdalab.model.scenario import Scenario
 from lambdalab.simulation.cost import total_usd
-from lambdalab.support.errors import InputError
 from lambdalab.support.finding import LEAST_SAVING_USD
 
-MAX_EVENTS = 10**9  # requests and calls in one run; a search takes up to a hundred runs
 OWN_REQUESTS = 3_000  # a run is made up to ten times as long, to give a quiet function so many
 
 
@@ -77,11 +75,8 @@ class ApplicationSizing:
         )
         self.experiment = self.judge.experiment
         self.names = self.experiment.graph.names
-        if not self.lacks and self.experiment.workload({}).events > MAX_EVENTS:
-            raise InputError(
-                f"traffic: over the limit of {MAX_EVENTS:,} requests and calls in each run of a recommendation; "
-                "shorten horizon_s or lower the traffic"
-            )
+        if not self.lacks:
+            self.experiment.workload({})  # which refuses too much traffic
 
     @property
     def changes(self) -> dict[str, Any]:

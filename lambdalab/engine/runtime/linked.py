@@ -7,10 +7,10 @@ from lambdalab.engine.runtime.structs import NULL, Struct, struct
 
 
 @struct
-class Link(Struct):
+class ListItem(Struct):
     """The start of any struct that can be in a list."""
 
-    next: Link
+    next: ListItem
 
 
 @struct
@@ -21,14 +21,14 @@ class LinkedList(Struct):
     last: Struct
 
 
-as_link = caster(Link)
+as_list_item = caster(ListItem)
 
 
 @hot
 def append(items: LinkedList, item: Struct) -> None:
-    as_link(item).next = NULL
+    as_list_item(item).next = NULL
     if items.first:
-        as_link(items.last).next = as_link(item)
+        as_list_item(items.last).next = as_list_item(item)
     else:
         items.first = item
     items.last = item
@@ -37,5 +37,5 @@ def append(items: LinkedList, item: Struct) -> None:
 @hot
 def pop(items: LinkedList) -> Struct:
     item = items.first
-    items.first = as_link(item).next
+    items.first = as_list_item(item).next
     return item

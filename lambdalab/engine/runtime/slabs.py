@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lambdalab.engine.runtime.linked import Link, as_link
+from lambdalab.engine.runtime.linked import ListItem, as_list_item
 from lambdalab.engine.runtime.primitives import call_python, hot
 from lambdalab.engine.runtime.structs import Struct, address_of, struct
 from lambdalab.support.errors import InputError
@@ -37,7 +37,7 @@ class Slab(Struct):
     Each counts `weight` times against the budget.
     """
 
-    free: Link
+    free: ListItem
     cursor: int
     end: int
     stride: int
@@ -72,7 +72,7 @@ def joined_rows(tables: Sequence[Rows]) -> Rows:
 
 
 @hot
-def take(slab: Slab) -> Link:
+def take(slab: Slab) -> ListItem:
     item = slab.free
     if item:
         slab.free = item.next
@@ -80,10 +80,10 @@ def take(slab: Slab) -> Link:
     if slab.cursor == slab.end:
         call_python(slab.owner)
     slab.cursor += slab.stride
-    return as_link(slab.cursor - slab.stride)
+    return as_list_item(slab.cursor - slab.stride)
 
 
 @hot
 def give_back(slab: Slab, item: Struct) -> None:
-    as_link(item).next = slab.free
-    slab.free = as_link(item)
+    as_list_item(item).next = slab.free
+    slab.free = as_list_item(item)

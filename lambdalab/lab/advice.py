@@ -10,12 +10,12 @@ from lambdalab.advice.checking.result import Check
 from lambdalab.advice.diagnosis import Diagnosis
 from lambdalab.advice.findings.template_words import edit_in_words
 from lambdalab.advice.unknowns import Need
-from lambdalab.lab.controls import controls_of
+from lambdalab.lab.controls import Group, controls_of
 from lambdalab.lab.editing import with_plan
 from lambdalab.lab.source import ScenarioSource, load, template_of
 from lambdalab.model.function import overlap
 from lambdalab.support.finding import Finding
-from lambdalab.support.formats import counted
+from lambdalab.support.formats import counted, some_of
 
 
 @lru_cache(maxsize=1)
@@ -40,10 +40,13 @@ def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
     notes += [f"Not simulated: {one.what}." for one in (template.not_simulated if template else ())]
     problems = sum(group[0].level == "problem" for group in to_act_on) if check.copes is not False else 0
     caveat = f" {'But it' if check.copes else 'It'} has {counted(problems, 'problem')}." * bool(problems)
+    copes, verdict = check.copes, f"{diagnosis.answer}.{caveat}"
+    if left_out := _not_judged(version):
+        copes, verdict = None, f"What is simulated copes. Not simulated yet: {some_of(left_out, 3)}.{caveat}"
     return {
-        "copes": check.copes,
-        "verdict": f"{diagnosis.answer}.{caveat}",
-        "needs": _needs(source, diagnosis),
+        "copes": copes,
+        "verdict": verdict,
+        "needs": _needs(source, diagnosis) if copes is None or diagnosis.needs else [],
         "findings": [_finding(group, check.findings) for group in to_act_on],
         "set": check.set,
         "edits": [f"Set {edit_in_words(template, *change)}." for change in check.set.items()],
@@ -54,23 +57,38 @@ def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
 
 
 def headroom(source: ScenarioSource, seed: int) -> dict[str, Any]:
-    found = _examined(source, seed).headroom
+    version = _examined(source, seed)
+    found = None if _not_judged(version) else version.headroom
     return {"headline": found.headline if found else ""}
+
+
+def _not_judged(version: Version) -> list[str]:
+    """The template's functions that a verdict of "it copes" leaves out. Any of them may still fail."""
+    if not (version.template and version.diagnosis and version.diagnosis.copes):
+        return []
+    return [name for name in version.functions if name not in version.outcomes]
 
 
 def _needs(source: ScenarioSource, diagnosis: Diagnosis) -> list[str]:
     """What would settle the verdict. Where the lab has a control for it, that is the way to supply it."""
     controls = controls_of(load(source))
-    groups = [*controls["first"], *(group for _, own in controls["functions"] for group in own)]
-    empty = [".".join(map(str, one["path"])) for group in groups for one in group["controls"] if one["unknown"]]
+    empty = _empty_paths([*controls["first"], *(group for _, own in controls["functions"] for group in own)])
 
     def has_control(need: Need) -> bool:
         return any(overlap(path.removeprefix("functions."), need.path.removeprefix("functions.")) for path in empty)
 
     needs = diagnosis.assessment.needs
-    to_fill_in = ", ".join(f"`{need.path}`" for need in needs if has_control(need))
+    paths = [need.path for need in needs if has_control(need)]
+    # The verdict's needs leave out the functions that get no requests yet.
+    workloads = [path.removeprefix("functions.") for path in _empty_paths(controls["first"])]
+    paths += [path for path in workloads if not any(overlap(path, one.removeprefix("functions.")) for one in paths)]
+    to_fill_in = ", ".join(f"`{path}`" for path in paths)
     others = [f"`{need.path}`: {need.supply}" for need in needs if not has_control(need)]
     return [f"Fill in the controls that are marked unknown: {to_fill_in}."] * bool(to_fill_in) + others
+
+
+def _empty_paths(groups: list[Group]) -> list[str]:
+    return [".".join(map(str, one["path"])) for group in groups for one in group["controls"] if one["unknown"]]
 
 
 def _finding(group: list[Finding], findings: list[Finding]) -> dict[str, Any]:

@@ -32,7 +32,7 @@ _HEADLINES: dict[str, tuple[str, Callable[[Any], str], str | None]] = {
     "latency_p50_s": ("Median latency", seconds, None),
     "latency_p99_s": ("p99 latency", seconds, None),
     "peak_concurrency": ("Peak concurrency", number, None),
-    "cost_usd": ("This function's cost", lambda usd: f"${number(usd)}", None),
+    "cost_usd": ("Cost in this run", lambda usd: f"${number(usd)}", None),
 }
 _WARM_UP = """
 dependencies.db.latency_s = { kind = "lognormal", median = 0.01, p99 = 0.1 }

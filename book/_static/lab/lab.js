@@ -241,6 +241,13 @@ function followHistory({ isFirst }) {
   }
 }
 
+/** Going back also drops what was typed since the last checkpoint, so say how to get that again. */
+function undo() {
+  const say = () => (part("notice").textContent = "Undone. To redo it, press your browser's Forward.");
+  addEventListener("popstate", say, { once: true });
+  history.back();
+}
+
 function applyPlan(toml) {
   startUndoable();
   [work.pinned, shown.pinned] = [{ ...shown.source, byPlan: true }, shown.run];
@@ -319,14 +326,14 @@ part("run").onclick = runOrStop;
 part("pin").onclick = togglePin;
 part("copy").onclick = copyLink;
 part("download").onclick = download;
-part("undo").onclick = () => history.back();
+part("undo").onclick = undo;
 onFiles((files) => request({ files, run: true }));
 addEventListener("popstate", followHistory);
 addEventListener("keydown", (event) => {
   // After typing, the browser's own undo is the one that is meant.
   if (event.key !== "z" || !(event.ctrlKey || event.metaKey) || typedSinceReplaced || !work.undoable) return;
   event.preventDefault();
-  history.back();
+  undo();
 });
 new MutationObserver(redraw).observe(document.documentElement, { attributeFilter: ["data-theme"] });
 let width = lab.clientWidth;

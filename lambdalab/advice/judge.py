@@ -141,10 +141,21 @@ class Judge:
             slow_today = today.estimate(limit.metric._replace(limit_s=limit.metric.limit_s / HELD_RATIO))
             excess = Interval(share.mean - slow_today.mean, sample.minus(today, limit.metric).margin)
             return _Reading(limit, excess, excess.mean + self.caution * excess.margin)
-        if not self.background(changes).estimate(limit.metric).mean:  # none at one load is none at any
+        if self._has_no_background(limit, share, changes):
             return whole
         background = self.background(changes, load, runs)
         excess = sample.minus(background, limit.metric)
         # Batches fall together differently once limits are lifted, so the background has a scatter of its own.
         scatter = min(background.estimate(limit.metric).margin, excess.margin)
         return _Reading(limit, excess, excess.mean - scatter + self.caution * (excess.margin - scatter))
+
+    def _has_no_background(self, limit: Limit, share: Interval, changes: Changes) -> bool:
+        """Whether a first look shows too little background to matter. None at one load is none at any.
+
+        A quiet function has few requests in a run, so its own errors may not show. With none in n, the share may
+        still be 3 / n, at 95% confidence.
+        """
+        counts = [one.counts_of(limit.metric) for one in self.background(changes).replications]
+        harmed, requests = map(sum, zip(*counts, strict=True))
+        unseen = 3 / max(requests, 1)
+        return not harmed and (unseen <= limit.most / 2 or share.low - unseen > limit.most)

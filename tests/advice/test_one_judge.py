@@ -24,6 +24,17 @@ def problems(report):
     return [finding for finding in report.findings if finding.level == "problem"]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_quiet_functions_own_errors_are_not_put_down_to_load(seed):
+    busy = ll.Function(duration_s=0.05, traffic=ll.Poisson(rate_per_s=100))
+    quiet = ll.Function(duration_s=0.05, error_rate=0.004, traffic=ll.Poisson(rate_per_s=0.3))
+    scenario = ll.Scenario(functions={"busy": busy, "quiet": quiet})
+    assert Assessment(scenario, seed).copes is True
+    # Erlang B: one environment refuses 13% of these calls.
+    throttled = scenario.replace({"quiet.reserved": 1, "quiet.duration_s": 0.5})
+    assert Assessment(throttled, seed).copes is False
+
+
 def copes(scenario, seed):
     return Assessment(scenario, seed).copes
 

@@ -38,6 +38,7 @@ class MetricSeries(NamedTuple):
     statistic: str
     period_s: float
     points: pd.Series
+    spacing_s: int = 0  # of the datapoints of its whole file, if that has several series with no stated period
 
 
 class Collector:

@@ -1,5 +1,6 @@
 """The three shapes of metric export, each unwrapped into series, and the series joined as one metrics table."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -69,6 +70,7 @@ def read_graph_csv(collector: Collector, header: CsvLine, head: bytes, blocks: I
 
 def read_metric_data(collector: Collector, results: list[dict[str, Any]]) -> None:
     """`get-metric-data` records neither statistic nor period: only the user's own Id and Label hint at them."""
+    first = len(collector.series)
     for result in results:
         label, id_words = str(result.get("Label") or ""), str(result.get("Id") or "").lower().split("_")
         words = re.sub(r"\[.*?\]", "", label).replace("(", " ").replace(")", " ").split()
@@ -90,6 +92,14 @@ def read_metric_data(collector: Collector, results: list[dict[str, Any]]) -> Non
             collector.note(f"{collector.file_name}: CloudWatch could not return all of {metric}.")
         function = others[0].rpartition("FunctionName:")[2] if others else UNNAMED_FUNCTION
         _add(collector, function, metric, statistic, *_datapoints(collector, metric, result))
+    # A period with no invocation has no datapoint, so an hourly job's own series look like an export by the hour.
+    spacing_s = _spacing_s(series.points for series in collector.series[first:])
+    collector.series[first:] = [series._replace(spacing_s=spacing_s) for series in collector.series[first:]]
+
+
+def _spacing_s(all_points: Iterable[pd.Series]) -> int:
+    """The longest period that the datapoints of all these series fit. It is 0 if none has two."""
+    return math.gcd(*(int(np.gcd.reduce(np.diff(points.index).round().astype(int))) for points in all_points))
 
 
 def _read_collected(collector: Collector, name: str, result: dict[str, Any]) -> None:
@@ -228,8 +238,8 @@ def _period_s(
         )
     if len(stated):
         return float(stated[0])
-    steps = np.concatenate([np.diff(points.index) for points in joined]).round().astype(int)
-    period_s = int(np.gcd.reduce(steps)) or _STANDARD_PERIOD_S
-    if period_s != _STANDARD_PERIOD_S or not steps.any():
+    spacing_s = math.gcd(_spacing_s(joined), *(series.spacing_s for series in all_series))
+    period_s = spacing_s or _STANDARD_PERIOD_S
+    if spacing_s != _STANDARD_PERIOD_S:
         collector.note(f"The export does not record its period: {period_s} s is assumed, from the datapoints' spacing.")
     return period_s

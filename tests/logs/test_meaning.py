@@ -150,6 +150,17 @@ def test_metric_files_join_and_an_unfinished_period_gives_way(tmp_path):
     assert "lacks the Sum of Errors" in notes(table)
 
 
+def test_an_hourly_job_has_the_period_of_the_other_series_in_its_file(tmp_path):
+    def series(name, *times):
+        stamps = [f"2027-01-04T{time}:00+00:00" for time in times]
+        return {"Label": f"{name} Invocations Sum", "Timestamps": stamps, "Values": [1] * len(times)}
+
+    results = [series("job", "09:00", "10:00", "11:00"), series("api", "09:00", "09:01", "09:05")]
+    table = read(tmp_path, json.dumps({"MetricDataResults": results}))
+    assert set(table["period_s"]) == {60}
+    assert "period" not in notes(table)
+
+
 def test_unnamed_functions_metrics_are_not_mixed_up(tmp_path):
     with pytest.raises(InputError, match="different values of Invocations"):
         read(tmp_path, statistics("Invocations", "Sum", [4, 1]), statistics("Invocations", "Sum", [9, 1]))

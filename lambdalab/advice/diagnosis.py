@@ -40,6 +40,7 @@ SEARCH_EVENTS = 600_000_000  # requests and calls that the causes and the plan m
 _MATTERS_OF_LATENCY = ("cold_starts", "spillover")  # only a target, as `recommend` has, says what they are worth
 _NO_LONGER_TIMEOUT = "Give every outgoing call a time limit. A longer timeout would only hold environments for longer."
 _TOO_LARGE = "The scenario is too large to search in full, so the causes or the plan may be incomplete."
+NOTICEABLY_LONGER = 1.01  # traffic that outlasts the horizon by less is not worth a note
 
 
 class Diagnosis:
@@ -79,7 +80,7 @@ class Diagnosis:
         self.result = source if isinstance(source, Result) else self.experiment.plain_run(_if_incomplete(scenario))
         self.data = data_from_run(self.experiment, self.result, self.prices, template)
         self.notes = list(self.data.notes)
-        if isinstance(source, Scenario) and scenario.horizon_s > source.horizon_s:
+        if isinstance(source, Scenario) and scenario.horizon_s > NOTICEABLY_LONGER * source.horizon_s:
             self.notes.append(f"horizon_s cuts the traffic short, so the run lasts {seconds(scenario.horizon_s)}.")
         of_settings = (
             settings.of_template(template, self.prices, scenario) if template else settings.of_scenario(scenario)

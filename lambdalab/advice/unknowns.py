@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from lambdalab.advice.experiment import Changes
 from lambdalab.advice.judge import Judge
 from lambdalab.advice.parameters import lifted
 from lambdalab.advice.search import fewest
 from lambdalab.aws import limits
 from lambdalab.engine.size import expected_requests
-from lambdalab.model.distributions import mean_of
+from lambdalab.model.distributions import Distribution, LogNormal, mean_of
 from lambdalab.model.function import Function, function_of
 from lambdalab.model.scenario import Scenario
 
@@ -33,7 +35,9 @@ _SUPPLY = {
     "trigger.filter_share": "Give filter_share on the trigger: the share of events that passes its filter.",
     "trigger.authorizer.tokens": "Give tokens on the authorizer: how many callers' tokens are in use at a time.",
     "trigger.routes": "Give routes on the trigger: all of its requests, divided by those of its busiest route.",
-    "duration_s": "Give duration_s in the scenario, or fit the function's log.",
+    "duration_s": "Give duration_s in the scenario, and do not list it in `unknown`. Or fit more of its log.",
+    "duration_s.p99": "Its log has too few calls. Fit a longer one, or check duration_s and take this key out of "
+    "`unknown`.",
     "memory_mb": "Give memory_mb in the scenario, or fit the function's log.",
     "init_s": "Give init_s in the scenario, or fit a log that holds a cold start.",
     "error_rate": "Fit its log together with the Errors metric.",
@@ -96,6 +100,8 @@ def _ends(source: Function, key: str) -> tuple[Changes | None, Changes | None]:
             return {key: min(limits.DEFAULT_TIMEOUT_S, source.timeout_s)}, {}
         case "init_s":
             return {key: max(0.99 * limits.INIT_CAP_S, mean_of(source.init_s))}, {key: 0}
+        case "duration_s.p99":
+            return _ends_of_few_calls(source.duration_s)
         case "first_call_s":
             return {key: source.duration_s}, {key: 0}
         case "per_record_s":  # a logged batch may have held one record, which then took all of its time
@@ -117,6 +123,17 @@ def _ends(source: Function, key: str) -> tuple[Changes | None, Changes | None]:
         case "trigger":  # as a queue it might keep any load from the rest
             return None, {"traffic": source.traffic.scaled(0)}
     return None, None
+
+
+def _ends_of_few_calls(duration_s: Distribution | float) -> tuple[Changes, Changes]:
+    """A few logged calls may have been the quick ones, or the slow ones, by the ratio of their p99 to their median."""
+    if isinstance(duration_s, Distribution):
+        median_s, p99_s = np.quantile(duration_s.sample(10_000), [0.5, 0.99]).tolist()
+        if p99_s > median_s > 0:
+            slower = LogNormal(median=p99_s, p99=p99_s**2 / median_s)
+            quicker = LogNormal(median=median_s**2 / p99_s, p99=median_s)
+            return {"duration_s": slower}, {"duration_s": quicker}
+    return {}, {}
 
 
 def could_overturn(

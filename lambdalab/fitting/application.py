@@ -5,17 +5,19 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
+from scipy.optimize import brentq
 
 from lambdalab.fitting.counted_traffic import counted_candidates
 from lambdalab.fitting.durations import stretched
 from lambdalab.fitting.estimates import Estimates, column
 from lambdalab.fitting.function import FunctionFit
 from lambdalab.fitting.request_counts import RequestCounts
-from lambdalab.fitting.senders import attribute
+from lambdalab.fitting.senders import OUTSIDE_SHARE, attribute
 from lambdalab.fitting.window import over_horizon
 from lambdalab.fitting.workflows import fit_workflow
 from lambdalab.model.distributions import mean_of
 from lambdalab.model.function import function_of
+from lambdalab.model.gateway import MAX_TOKENS
 from lambdalab.model.replay import Counts
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.steps import MAX_STEPS, Step
@@ -70,6 +72,7 @@ class Application:
         for table in template.tables:
             self._connect_table(table)
         self._connect_senders()
+        self._connect_authorizers()
         for name in functions:
             # With no steps in the file, the template's links would be used, even those that were dropped.
             links = [link for link in template.functions[name].links if link.to in (*functions, *self.workflows)]
@@ -232,6 +235,42 @@ class Application:
             for name in (name for name in usable if name not in steps):
                 self.notes.append(f"Dropped: {senders[name].evidence}, but the counts show no link to {node}.")
 
+    def _connect_authorizers(self) -> None:
+        """An API calls its authorizer, so that it gets the traffic of the routes and can fail their requests."""
+        guarded: dict[str, dict[str, float]] = defaultdict(dict)  # the cache's seconds, by authorizer and route
+        for node, source in self._sources.items():
+            trigger = next(iter(source.triggers), None)
+            if trigger and trigger.authorizer in self._node_of and self._has_counted_traffic(node):
+                cache_s = trigger.wiring["trigger.authorizer.cache_s"].value
+                guarded[self._node_of[trigger.authorizer]][node] = cache_s  # type: ignore[index]
+        for authorizer, routes in guarded.items():
+            if self._has_counted_traffic(authorizer):
+                self._connect_authorizer(authorizer, routes)
+
+    def _connect_authorizer(self, authorizer: str, cache_s: Mapping[str, float]) -> None:
+        """`cache_s` has each source that it guards. Calls beyond their requests, such as denied ones, stay its own."""
+        calls = np.nansum(self._counts.calm(self._counts.received[authorizer]))
+        requests = np.nansum([self._counts.calm(self._counts.received[node]) for node in cache_s], axis=0)
+        if not calls or (not any(cache_s.values()) and calls < (1 - OUTSIDE_SHARE) * requests.sum()):
+            self.notes.append(f"{authorizer} ran less often than its API would call it, so it keeps its own traffic.")
+            return
+        for node in cache_s:
+            estimates, prefix = self._place_of(node)
+            estimates.fitted(f"{prefix}trigger.authorizer.function", authorizer, "the counts agree with the template")
+            if cache_s[node]:
+                tokens = _tokens(calls, requests, cache_s[node] / self._counts.period_s)
+                reason = "this many give today's calls of the authorizer, but more traffic may bring more"
+                estimates.guessed(f"{prefix}trigger.authorizer.tokens", tokens, reason)
+        outside_share = 1 - requests.sum() / calls
+        self._feed(authorizer, [function_of(node) for node in cache_s], outside_share * (outside_share > OUTSIDE_SHARE))
+
+    def _has_counted_traffic(self, node: str) -> bool:
+        """Whether a source's requests are counted, and come from outside the application."""
+        if node not in self._counts.received:
+            return False
+        estimates, prefix = self._place_of(node)
+        return f"{prefix}traffic" in estimates.values
+
     def _can_take_steps(self, name: str) -> bool:
         """Whether its requests are counted, and it has room for a table's two steps and the last send."""
         return name in self._counts.handled and len(self._steps.get(name, ())) <= MAX_STEPS - 3
@@ -289,6 +328,17 @@ class Application:
         ):
             own_rate = max(self._error_rates[name] - passed_on, 0) / max(1 - passed_on, 1e-9)
             estimates.revise("error_rate", rounded(own_rate, 3), "less those of the functions that it calls")
+
+
+def _tokens(calls: float, requests: np.ndarray, cache_periods: float) -> int:
+    """How many equally busy tokens miss an authorizer's cache `calls` times, given the requests of each period."""
+
+    def extra_misses(tokens: float) -> float:  # after each miss, a token's requests are hits until its entry expires
+        return (requests / (1 + requests * cache_periods / tokens)).sum() - calls
+
+    if extra_misses(MAX_TOKENS) <= 0:
+        return MAX_TOKENS
+    return 1 if extra_misses(1) >= 0 else round(brentq(extra_misses, 1, MAX_TOKENS))
 
 
 def _take_out_wait(estimates: Estimates, wait_s: float, batch_size: float) -> None:

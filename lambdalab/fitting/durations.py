@@ -24,7 +24,7 @@ KS_CRITICAL = 1.1  # of the Kolmogorov-Smirnov distance, times the root of the c
 MAX_TAIL_DEVIANCE, TAIL_TOLERANCE = 10, 0.05
 MAX_SIGMA = 4  # of a lognormal
 MAX_KNOTS = 16
-MIN_TAIL_CALLS = 30
+MIN_TYPICAL_CALLS, MIN_TAIL_CALLS = 5, 30  # to show how long a call usually takes, and how long the slowest take
 Z_FIRST_CALL = 3
 NEIGHBOURS = 50  # warm calls with which a first call is compared
 MIN_CALLS_FOR_MAXIMUM = 5  # in a period, for its longest to tell of the spread
@@ -134,7 +134,7 @@ def fit_handler(estimates: Estimates, calls: Calls, timeout_s: float | None) -> 
             _fit_duration(estimates, times_s, int((ran & timed_out).sum()), timeout_s, "call")
         else:
             estimates.not_fitted("duration_s", 0.0, "no call ran the handler alone to its end")
-        estimates.not_fitted("first_call_s", 0.0, "no warm call ran to its end, so duration_s includes it")
+        estimates.not_fitted("first_call_s", 0.0, "the log has no whole warm call to compare first calls with")
         typical_s = float(np.median(times_s)) if len(times_s) else 0.0
     _fit_init(estimates, calls, typical_s)
 
@@ -150,8 +150,8 @@ def _fit_duration(estimates: Estimates, times_s: np.ndarray, censored: int, time
             "No log tells how long the calls that timed out needed; duration_s gives them up to twice the timeout."
         )
     if len(times_s) + censored < MIN_TAIL_CALLS:
-        estimates.unknown.append("duration_s")
-        estimates.notes.append(f"duration_s rests on {counted(len(times_s), what)}, too few to show its tail.")
+        estimates.unknown.append("duration_s.p99" if len(times_s) >= MIN_TYPICAL_CALLS else "duration_s")
+        estimates.notes.append(f"duration_s rests on {counted(len(times_s), what)}, too few to show the slowest.")
 
 
 def _fit_first_call(estimates: Estimates, first_s: np.ndarray, warm_s: np.ndarray) -> float:

@@ -66,8 +66,8 @@ def assemble_invocations(collector: Collector) -> pd.DataFrame | None:
     note_caveats(collector, reports, others, is_named)
     if len(named_by_file) > 1:
         collector.note(
-            "Files that name no function and share no log stream are taken for functions of their own names. "
-            "To read several as one, give each as NAME=FILE."
+            "Each log that does not name its function is taken for the function that its file is named after. "
+            "If several files are of one function, give each as FUNCTION=FILE."
         )
 
     for name in ("order", "started_s", "wasted_ms", "restored", "tick_s", "tells_init", "shows_errors", "doubtful"):

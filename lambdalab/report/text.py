@@ -189,7 +189,8 @@ def _cost(report: Contents) -> str:
         return month_range(report)
     if math.isnan(month_usd):
         return f"This period cost {_at_least(report)}{dollars(report.bill['cost_usd'].sum())}."
-    return f"A month at this traffic costs {_at_least(report)}{dollars(month_usd)}."
+    what = "A month" if report.simulated else "For Lambda and its logs alone, a month"
+    return f"{what} at this traffic costs {_at_least(report)}{dollars(month_usd)}."
 
 
 def _table(functions: Mapping[str, Mapping[str, Any]]) -> list[str]:

@@ -1,6 +1,7 @@
 """Whole stacks: savings worked by hand, and plans tried on fresh seeds."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -217,3 +218,9 @@ def test_a_fifo_queue_that_misses_its_target_is_not_tried_with_batches_that_aws_
     queue, traffic = ll.SQS(fifo_groups=1), ll.Burst(size=20)
     worker = ll.Function(per_record_s=0.2, timeout_s=10, trigger=queue, traffic=traffic)
     assert not ll.recommend(ll.Scenario(functions={"worker": worker}, horizon_s=60), p99_s=1).met
+
+
+def test_a_function_that_is_kept_for_the_sake_of_others_is_named(three):
+    kept = replace(three.functions["small"], set={}, binding="others", reason="Its caller would be slower.")
+    text = replace(three, functions={**three.functions, "small": kept}).text()
+    assert "small: It is kept for the sake of the rest. Its caller would be slower." in text

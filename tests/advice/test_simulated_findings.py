@@ -198,3 +198,20 @@ def test_a_scenario_of_part_of_a_day_has_a_range_and_gets_no_smaller_size():
     assert ll.diagnose(hours).month_range_usd == pytest.approx((month_usd / 12, month_usd), rel=0.01)
     assert "if this pace holds" in found(hours)["memory_oversized"].evidence
     assert ll.diagnose(hours.replace({"api.cpu_share": 0})).set == {}
+
+
+def test_errors_name_the_dependency_that_refused_the_calls():
+    api = ll.Function(duration_s=0.1, traffic=ll.Poisson(rate_per_s=5), steps=[ll.Step(uses="db")])
+    db = ll.Dependency(latency_s=0.01, rate_limit_per_s=4)
+    result = ll.simulate(ll.Scenario(functions={"api": api}, dependencies={"db": db}, horizon_s=600))
+    refused = result.dependency_totals()["db"]["refused"]
+    assert f"It uses db, which refused {refused:,} calls." in found(result)["errors"].evidence
+
+
+def test_an_authorizers_failures_are_not_callers_who_gave_up():
+    trigger = ll.Sync(gateway="rest", authorizer={"function": "auth", "cache_s": 0})
+    api = ll.Function(duration_s=0.1, traffic=ll.Poisson(rate_per_s=5), trigger=trigger)
+    functions = {"api": api, "auth": ll.Function(duration_s=0.01, error_rate=0.05)}
+    findings = found(ll.simulate(ll.Scenario(functions=functions, horizon_s=600)))
+    assert findings["errors"].function == "auth"
+    assert "callers_gave_up" not in findings

@@ -304,3 +304,64 @@ def test_a_function_with_no_export_is_not_taken_to_be_idle(fit):
     found = fit(function("Api", API) + function("Other", API), simulated({"Api": {"traffic": WAVE}}))
     report = ll.diagnose(found.scenario)
     assert (report.copes, "Other.traffic.rate_per_s" in report.needs) == (None, True)
+
+
+def guarded_api(cache_s):
+    """Two routes behind an authorizer that can run two calls of 0.1 s at once."""
+    jwt = f"{{FunctionArn: !GetAtt Auth.Arn, Identity: {{ReauthorizeEvery: {cache_s}}}}}"
+    auth = f"{{DefaultAuthorizer: Jwt, Authorizers: {{Jwt: {jwt}}}}}"
+    resources = f"  Api: {{Type: AWS::Serverless::Api, Properties: {{StageName: a, Auth: {auth}}}}}\n"
+    for name in ("Search", "Book"):
+        resources += function(
+            name, f"Get: {{Type: Api, Properties: {{RestApiId: !Ref Api, Path: /{name}, Method: get}}}}"
+        )
+    return resources + function("Auth", more="ReservedConcurrentExecutions: 2")
+
+
+def guarded_run(authorizer, **of_auth):
+    trigger = ll.Sync(gateway="rest", api="Api", authorizer={"function": "Auth", **authorizer})
+    route = {"trigger": trigger, "traffic": ll.Poisson(rate_per_s=0.25)}
+    functions = {"Search": route, "Book": route, "Auth": {"duration_s": 0.1, "reserved": 2, **of_auth}}
+    return simulated(functions, apis={"Api": {"rate_per_s": 10_000}})
+
+
+def test_a_spike_on_one_route_reaches_the_shared_authorizer(fit):
+    found = fit(guarded_api(0), guarded_run({"cache_s": 0})).scenario
+    assert sorted(found.entries()) == ["Book", "Search"]
+    spike = found.replace({"Search.traffic": ll.Poisson(rate_per_s=20), "Book.traffic": ll.Poisson(rate_per_s=0)})
+    search = ll.simulate(spike.replace(horizon_s=600)).totals()["Search"]
+    assert search["failed"] / search["requests"] == approx(0.4, abs=0.03)  # Erlang B, for a load of 2 on 2 servers
+
+
+def test_calls_that_an_authorizer_denies_stay_its_own_traffic(fit):
+    found = fit(guarded_api(0), guarded_run({"cache_s": 0}, traffic=ll.Poisson(rate_per_s=0.5))).scenario
+    assert found.functions["Search"].trigger.authorizer.function == "Auth"
+    assert found.functions["Auth"].traffic.expected_requests(HOUR_S) == approx(0.5 * HOUR_S, rel=0.1)
+
+
+def test_a_cached_authorizer_gets_tokens_that_give_its_calls_and_stay_unknown(fit):
+    search = fit(guarded_api(60), guarded_run({"cache_s": 60, "tokens": 20})).scenario.functions["Search"]
+    assert search.trigger.authorizer.tokens == approx(20, rel=0.15)
+    assert "trigger.authorizer.tokens" in search.unknown
+
+
+def test_a_job_that_ran_few_times_leaves_the_verdict_known_unless_it_could_matter(fit):
+    job = {"duration_s": ll.LogNormal(median=5, p99=7), "traffic": ll.Burst(size=1, every_s=300), "trigger": ll.Async()}
+    result = simulated({"Job": job, "Api": {"traffic": ll.Poisson(rate_per_s=1)}})
+    timer = "Timer: {Type: Schedule, Properties: {Schedule: rate(5 minutes)}}"
+    found = fit(function("Job", timer) + function("Api", API), result).scenario
+    assert "duration_s.p99" in found.functions["Job"].unknown
+    assert ll.diagnose(found).copes is True
+    # A call every 9 s fits one environment if the median is 5 s. If it is 7 s, 4% of calls last longer than that.
+    tight = found.replace({"Job.reserved": 1, "Job.trigger": ll.Sync(), "Job.traffic": ll.Burst(size=1, every_s=9)})
+    assert "Job.duration_s.p99" in ll.diagnose(tight).needs
+
+
+def test_cold_starts_in_a_log_keep_no_caller_waiting_if_a_schedule_invokes_it(tmp_path):
+    seldom = {"traffic": ll.Burst(size=1, every_s=900), "init_s": 1}
+    result = simulated({"Job": seldom, "Api": seldom}, platform={"idle_s": 60})
+    timer = "Timer: {Type: Schedule, Properties: {Schedule: rate(15 minutes)}}"
+    resources = function("Job", timer) + function("Api", API)
+    (tmp_path / "template.yaml").write_text(f"Transform: AWS::Serverless-2016-10-31\nResources:\n{resources}")
+    report = ll.diagnose(result.invocations(), template=tmp_path / "template.yaml")
+    assert [one.function for one in report.findings if one.kind == "cold_starts"] == ["Api"]

@@ -54,6 +54,7 @@ class SimulatedRun(NamedTuple):
     summary: Mapping[str, Any]
     source_summaries: Mapping[str, Mapping[str, Any]]  # by the name of each of its sources
     flows: Mapping[str, Mapping[str, Any]]  # of the whole scenario, by entry
+    refused: Mapping[str, int]  # the calls that each dependency refused, whoever made them
 
     def sources(self) -> Iterator[tuple[str, Function, Mapping[str, Any]]]:
         """Each source's name, settings and summary."""
@@ -86,6 +87,7 @@ class FunctionData:
     errors_among: int | None = None  # the invocations that `counts.errors` is out of, if not all
     sample: Calls | None = None  # the calls of a run's first part, if it is too large to keep them all
     declared: DeclaredFunction | None = None  # by the template of a scenario
+    has_callers: bool = True  # False if it is known that nobody waits for its answer
     month_if: str = ""  # what `month` takes for granted, if only part of a day is known
     least_month: Usage | None = None  # from a log of part of a day, these two are the ends, and `month` is None
     most_month: Usage | None = None

@@ -38,7 +38,7 @@ def lost_events(data: FunctionData) -> Iterator[Finding]:
         return
     for _, source, summary in data.run.sources():
         if isinstance(source.trigger, Sync):
-            yield from _abandoned(data.name, summary)
+            yield from _abandoned(data.name, source.trigger, summary)
         elif summary["failed"]:
             yield _given_up(data.name, summary, _noun(source))
 
@@ -62,8 +62,13 @@ def _given_up(name: str, summary: Mapping[str, Any], noun: str) -> Finding:
     )
 
 
-def _abandoned(name: str, summary: Mapping[str, Any]) -> Iterator[Finding]:
-    """More failures than errors and throttles can account for: callers stopped waiting."""
+def _abandoned(name: str, trigger: Sync, summary: Mapping[str, Any]) -> Iterator[Finding]:
+    """More failures than errors and throttles can account for: callers stopped waiting.
+
+    Behind an authorizer they may be its failures, which are findings of its own.
+    """
+    if trigger.authorizer and not trigger.retry.timeout_s:
+        return
     requests, failed = summary["requests"], summary["failed"]
     if (unexplained := failed - sum(summary[key] for key in _EXPLAINED)) > 0:
         yield Finding(

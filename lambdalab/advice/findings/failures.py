@@ -59,7 +59,7 @@ def errors(data: FunctionData) -> Iterator[Finding]:
     if listed := ", ".join(f"{n:,} {_CAUSES[outcome]}" for outcome, n in causes.items() if n):
         evidence += f": {listed}" if sum(causes.values()) == count else f"; of those that the log shows, {listed}"
     evidence += "."
-    evidence += _worst_version(calls)
+    evidence += _worst_version(calls) + _refusals(data)
     level = level_of(count / total)
     if since := _cured_since(data, count, *_CAUSES):
         level, evidence, fix = "note", f"{evidence} {since}", _CURED
@@ -75,6 +75,18 @@ def errors(data: FunctionData) -> Iterator[Finding]:
     chapter = "instance-reuse" if causes["out_of_memory"] else "monitoring" if level == "note" else "retry-maths"
     figures = {"errors": count, **causes}
     yield Finding(data.name, "errors", level, title, evidence, fix, chapter, figures, harm=count / total)
+
+
+def _refusals(data: FunctionData) -> str:
+    """A call that a dependency refuses is an error of the handler, which alone would not say where to look."""
+    if not data.run:
+        return ""
+    used = {step.uses for _, source, _ in data.run.sources() for step in source.steps}
+    return "".join(
+        f" It uses {name}, which refused {counted(count, 'call')}."
+        for name, count in data.run.refused.items()
+        if count and name in used
+    )
 
 
 def _init_is_short(data: FunctionData) -> bool:

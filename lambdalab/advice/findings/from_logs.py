@@ -27,6 +27,7 @@ from lambdalab.observations.settings import (
 )
 from lambdalab.simulation.cost import Usage
 from lambdalab.support.formats import IF_AS_BUSY, IF_IDLE, seconds
+from lambdalab.templates.description import DeclaredFunction
 
 # Less than these, within a day, say nothing about a month.
 SHORTEST_SPAN_S = 900.0
@@ -79,6 +80,7 @@ def data_from_logs(
             provisioned=count_now,
             without_provisioned=without_provisioned(now, most) if most and count_now else None,
             errors_among=one.errors_among,
+            has_callers=_may_have_callers(template.functions.get(name) if template else None),
             month_if=(IF_IDLE if rest == "idle" else IF_AS_BUSY) if is_part_of_day else "",
             least_month=least,
             most_month=most,
@@ -124,6 +126,11 @@ def _counts(one: Observed) -> InvocationCounts:
     return InvocationCounts.of(one.calls)._replace(
         invocations=one.invocations, errors=one.errors, throttles=one.throttles
     )
+
+
+def _may_have_callers(function: DeclaredFunction | None) -> bool:
+    kinds = {trigger.kind for trigger in function.triggers} if function else set()
+    return not kinds or not kinds <= {"async", "sqs", "stream"}
 
 
 def _totals(observations: Observations) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from lambdalab.advice.findings.data import (
 from lambdalab.advice.workload import has_daily_cycle, is_part_of_day
 from lambdalab.aws.prices import MONTH_S, Prices
 from lambdalab.model.traffic import DAY_S
+from lambdalab.model.triggers import Sync
 from lambdalab.observations.calls import Calls
 from lambdalab.simulation.cost import charges, if_idle_usd
 from lambdalab.simulation.invocation_columns import invocation_columns, version_labels
@@ -45,6 +46,7 @@ def data_from_run(experiment: Experiment, result: Result, prices: Prices, templa
     """`result` is the plain run of the experiment's scenario. This needs no pandas, so the lab can run it."""
     scenario, summaries = result.scenario, result.totals(prices)
     sources, flows = result.source_totals(prices), result.flow_totals(prices)
+    refused = {name: totals["refused"] for name, totals in result.dependency_totals(prices).items()}
     cuts_daily_cycle = scenario.horizon_s < DAY_S and has_daily_cycle(scenario)
     result = _with_rows(result)
     usages, months = result.usage(), result.usage(monthly=True)
@@ -61,9 +63,12 @@ def data_from_run(experiment: Experiment, result: Result, prices: Prices, templa
             None if "timeout_s" in function.unknown else function.timeout_s,
             function.most_provisioned(),
             _without_provisioned(experiment, name, summaries[name]["cold_starts"]),
-            SimulatedRun(scenario, summaries[name], {one: sources[one] for one in scenario.sources_of(name)}, flows),
+            SimulatedRun(
+                scenario, summaries[name], {one: sources[one] for one in scenario.sources_of(name)}, flows, refused
+            ),
             sample=samples.get(name),
             declared=template.functions[name] if template else None,
+            has_callers=any(isinstance(scenario.sources()[one].trigger, Sync) for one in scenario.sources_of(name)),
             month_if=IF_AS_BUSY if is_part_of_day(scenario, name) else "",
         )
         for name, function in scenario.functions.items()

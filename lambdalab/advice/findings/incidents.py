@@ -25,7 +25,7 @@ FIGURES: dict[Figure, tuple[str, Callable[[float], str]]] = {
 _HAPPENED: dict[Figure, str] = {
     "requests": "had a spike of traffic",
     "duration_s": "slowed down",
-    "error_share": "began to fail",
+    "error_share": "had errors",
     "throttled_share": "was throttled",
     "age_s": "fell behind",
 }

@@ -7,7 +7,6 @@ import numpy as np
 from lambdalab.advice.findings.data import FunctionData
 from lambdalab.aws.invocations import COLD_KINDS
 from lambdalab.aws.limits import INIT_CAP_S
-from lambdalab.model.triggers import Sync
 from lambdalab.observations.calls import CUT_OFF_MS, quantile
 from lambdalab.support.binomial import chance_of_at_least
 from lambdalab.support.finding import P99_SHARE, Finding, level_of
@@ -22,7 +21,7 @@ def cold_starts(data: FunctionData) -> Iterator[Finding]:
     cold, total = data.counts.cold_starts, data.logged
     if not cold or not total or cold < FEWEST_EXAMPLES or cold / total < P99_SHARE:
         return
-    if data.run and not any(isinstance(one.trigger, Sync) for _, one, _ in data.run.sources()):  # no caller waits
+    if not data.has_callers:
         return
     calls = data.calls
     waits_ms = calls.init_ms[calls.started(*COLD_KINDS)]

@@ -76,7 +76,7 @@ def _with_choice(advice: Recommendation, question: Question, choice: Choice) -> 
 def needing(asked: Recommendation, needs: list[Need]) -> Recommendation:
     """No answer, until these are supplied."""
     supply = " ".join(dict.fromkeys(need.supply for need in needs))
-    return replace(asked, reason=f"Any answer could be wrong. {supply}", needs=_keys(asked.function, needs))
+    return replace(asked, reason=f"It cannot be sized from what is known. {supply}", needs=_keys(asked.function, needs))
 
 
 def _keys(name: str, needs: list[Need]) -> tuple[str, ...]:

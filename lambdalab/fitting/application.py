@@ -242,7 +242,7 @@ class Application:
             trigger = next(iter(source.triggers), None)
             if trigger and trigger.authorizer in self._node_of and self._has_counted_traffic(node):
                 cache_s = trigger.wiring["trigger.authorizer.cache_s"].value
-                guarded[self._node_of[trigger.authorizer]][node] = cache_s  # type: ignore[index]
+                guarded[self._node_of[trigger.authorizer]][node] = cache_s
         for authorizer, routes in guarded.items():
             if self._has_counted_traffic(authorizer):
                 self._connect_authorizer(authorizer, routes)

@@ -82,6 +82,9 @@ def unknown_ranges(scenario: Scenario) -> list[UnknownRange]:
     """The unknowns that bear on whether the traffic is served. Those of a source that surely gets none do not."""
     requests, found = expected_requests(scenario), {}
     for name, source in scenario.sources().items():
+        if "traffic" in source.unknown and not requests[name]:  # none is only a stand-in
+            need = need_of(scenario, name, "traffic")
+            found[need.path] = UnknownRange(name, "traffic", need, None, {})
         for key in source.unknown if requests[name] or "traffic.rate_per_s" in source.unknown else ():
             if key not in _HARMLESS and key != "traffic":  # the hours that are known are judged, whatever the rest
                 ends = [end and {scenario.path_of(name, k): v for k, v in end.items()} for end in _ends(source, key)]

@@ -15,7 +15,7 @@ from lambdalab.lab.editing import with_plan
 from lambdalab.lab.source import ScenarioSource, load, template_of
 from lambdalab.model.function import overlap
 from lambdalab.support.finding import Finding
-from lambdalab.support.formats import counted, some_of
+from lambdalab.support.formats import counted
 
 
 @lru_cache(maxsize=1)
@@ -40,13 +40,10 @@ def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
     notes += [f"Not simulated: {one.what}." for one in (template.not_simulated if template else ())]
     problems = sum(group[0].level == "problem" for group in to_act_on) if check.copes is not False else 0
     caveat = f" {'But it' if check.copes else 'It'} has {counted(problems, 'problem')}." * bool(problems)
-    copes, verdict = check.copes, f"{diagnosis.answer}.{caveat}"
-    if left_out := _not_judged(version):
-        copes, verdict = None, f"What is simulated copes. Not simulated yet: {some_of(left_out, 3)}.{caveat}"
     return {
-        "copes": copes,
-        "verdict": verdict,
-        "needs": _needs(source, diagnosis) if copes is None or diagnosis.needs else [],
+        "copes": check.copes,
+        "verdict": f"{diagnosis.answer}.{caveat}",
+        "needs": _needs(source, diagnosis) if diagnosis.needs else [],
         "findings": [_finding(group, check.findings) for group in to_act_on],
         "set": check.set,
         "edits": [f"Set {edit_in_words(template, *change)}." for change in check.set.items()],
@@ -57,16 +54,8 @@ def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
 
 
 def headroom(source: ScenarioSource, seed: int) -> dict[str, Any]:
-    version = _examined(source, seed)
-    found = None if _not_judged(version) else version.headroom
+    found = _examined(source, seed).headroom
     return {"headline": found.headline if found else ""}
-
-
-def _not_judged(version: Version) -> list[str]:
-    """The template's functions that a verdict of "it copes" leaves out. Any of them may still fail."""
-    if not (version.template and version.diagnosis and version.diagnosis.copes):
-        return []
-    return [name for name in version.functions if name not in version.outcomes]
 
 
 def _needs(source: ScenarioSource, diagnosis: Diagnosis) -> list[str]:

@@ -97,13 +97,13 @@ def test_a_template_has_a_picture_and_empty_controls_but_no_made_up_results():
 def test_a_template_does_not_cope_while_only_its_schedule_is_simulated():
     files = as_files(SAM)
     toml = ask("open", toml="", files=files)["toml"]
-    assert "`Orders.traffic.rate_per_s`" in ask("advise", toml=toml, files=files)["needs"][0]
+    assert "`Orders.traffic`" in ask("advise", toml=toml, files=files)["needs"][0]
     toml = edited(toml, ("functions", "Nightly", "duration_s"), 0.1, files)
     advice = ask("advise", toml=toml, files=files)
     assert advice["copes"] is None
     assert "`Orders.duration_s`" in advice["needs"][0]
     assert "Nightly" not in advice["needs"][0]
-    assert advice["verdict"].startswith("What is simulated copes. Not simulated yet: Orders.")
+    assert advice["verdict"].startswith("Whether it copes with its traffic is unknown")
     assert ask("headroom", toml=toml, files=files) == {"headline": ""}
 
 

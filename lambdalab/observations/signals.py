@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lambdalab.observations.calls import quantile
+from lambdalab.observations.coverage import FEW_EVENTS
 from lambdalab.observations.observed import Observed
 from lambdalab.simulation.metrics import metrics_from
 
@@ -86,7 +87,9 @@ class Signals(NamedTuple):
         else:
             age_metric = "ApproximateAgeOfOldestMessage"
             waiting = figures["ApproximateNumberOfMessagesVisible"]
-            age_s = figures[age_metric] * ~(waiting <= HARM_RATIO * np.fmax(quantile(waiting, USUAL_QUANTILE), 1))
+            # A backlog may fill most of an export, and must not pass for the usual.
+            few = np.clip(HARM_RATIO * np.nan_to_num(quantile(waiting, USUAL_QUANTILE)), HARM_RATIO, FEW_EVENTS)
+            age_s = figures[age_metric] * ~(waiting <= few)
         duration_s = share(figures["total_ms"] / 1000, invocations)
         concurrency = figures["ConcurrentExecutions"]
         return cls(

@@ -41,7 +41,7 @@ def read(tmp_path_factory):
         "when\tpath\n15/03/2026 18:45:40\t/a\n15/03/2026 18:45:40.5\t/b\n15/03/2026 18:46:42\t/a\n",
         "Date,Time\n2026-03-15,23:59:40\n2026-03-15,23:59:40.5\n2026-03-16,00:00:42\n",
         "arrival_s\n0\n0.5\n62\n".encode("utf-16"),
-        gzip.compress(b"arrival_s\n0\n0.5\n62\n"),
+        gzip.compress(b"arrival_s\n0\n0.5\n62\n", mtime=0),
     ],
 )
 def test_arrival_times(read, content):

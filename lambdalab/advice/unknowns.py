@@ -156,7 +156,8 @@ def could_overturn(
     worst = {one.need: one.worst for one in ranges if one.worst}
     if copes:
         unbounded = [one.need for one in ranges if one.worst is None]
-        return [*unbounded, *_unread_limits(judge, changes, load), *decisive(worst)]
+        needs = [*unbounded, *_unread_limits(judge, changes, load), *decisive(worst)]
+        return list({need.path: need for need in needs}.values())  # a source's traffic can be an unread limit too
     best = {one.need: _at_best(judge, one) for one in ranges if one.best != {}}
     return decisive(best) or decisive(worst)  # a slower function spares the table or the database behind it
 

@@ -32,7 +32,7 @@ def test_an_apis_throttle_is_simulated():
 @pytest.mark.parametrize(
     ("path", "copes", "needs"),
     [
-        ("api-throttle/app.toml", False, []),
+        ("api-throttle/app.toml", False, ["Orders"]),  # whether the plan is enough depends on that table
         ("table-one-unit/before.toml", None, ["Items"]),
         ("table-one-unit/after.toml", True, []),
         ("filter-ignored/app.toml", None, ["Refunds.trigger.filter_share", "Api.steps"]),

@@ -20,7 +20,7 @@ SLACK = 0.01  # for the rounding of the claim and the noise of the stand-ins
 
 def claimed():
     readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-    claim = re.search(r"\*\*Close\.\*\*(.*?)\(\[method", readme, re.DOTALL)[1]
+    claim = re.search(r"\*\*Fidelity\.\*\*(.*?)\(\[method", readme, re.DOTALL)[1]
     return re.findall(r"([\d.]+)%", claim)[:4]
 
 

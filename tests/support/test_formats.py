@@ -20,6 +20,7 @@ def test_rounding_up_keeps_its_zeros():
 
 def test_a_tenth_of_a_second_in_a_report():
     api = ll.Function(steps=[ll.Step(uses="db")], traffic=ll.Poisson(rate_per_s=2))
-    text = str(ll.diagnose(ll.Scenario(functions={"api": api}, dependencies={"db": {"latency_s": 0.1}})))
+    report = ll.diagnose(ll.Scenario(functions={"api": api}, dependencies={"db": {"latency_s": 0.1}}))
+    text = report.text(verbose=True)
     assert "100 ms" in text
     assert " 1 ms" not in text

@@ -127,16 +127,14 @@ def backtest_text(table: pd.DataFrame) -> str:
     on_the_edge = logged.index[(logged["cold_starts"] / logged["invocations"]).between(0.005, 0.02)]
     missed &= ~((quantities == "latency_p99_s") & table.index.get_level_values("function").isin(on_the_edge))
     replay = _replay_text(table[quantities.str.startswith("incident_")], missed)
+    compared = f"The scenario was simulated, and compared with the exports on {counted(len(table), 'figure')}."
     if not missed.any():
-        return f"Its simulation comes close to all {counted(len(table), 'figure')} of the exports.{replay}"
+        return f"{compared} All are close.{replay}"
     rows = [["Function", "Figure", "In the exports", "Simulated"]]
     for (name, quantity), *figures in table.loc[missed, ["logged", "fitted"]].itertuples():
         label = quantity.removesuffix("_s").replace("_", " ")
         rows.append([printable(name), label, *map(seconds if quantity.endswith("_s") else number, figures)])
-    heading = (
-        f"Its simulation misses {missed.sum():,} of the {counted(len(table), 'figure')} of the exports. "
-        "Do not rely on an answer that turns on these:"
-    )
+    heading = f"{compared} Do not rely on an answer that depends on these, which are far off:"
     return as_text([heading, TextTable(rows, left=range(2))]) + replay
 
 

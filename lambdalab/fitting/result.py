@@ -81,6 +81,9 @@ class Fit:
         Both draw their own durations, cold starts and failures. The rows named ``incident_...`` come from a run of
         the whole scenario with its changes. The others leave the incidents out.
 
+        If `replayed` is far from `logged`, the model of the handler or of the platform is wrong. If only `fitted` is
+        far from it, the traffic has a pattern that the fit lacks.
+
         Parameters
         ----------
         replications

@@ -59,7 +59,8 @@ WORDINGS = {
             r"|(?:.*+\n)?.*?\b(?:Runtime|Extension|Sandbox)\.[A-Z]\w++\W*?(?:\n|$)))",
         ),
     ],
-    "aws/aws-lambda-cpp, inside the clients for Python, Node.js and Java": [  # as for a response over 6 MB
+    "aws/aws-lambda-cpp, inside the clients for Python, Node.js and Java": [
+        # As for a response over 6 MB, which is assumed to fail its invocation.
         Wording(
             ERROR,
             ("LAMBDA_RUNTIME", "ERROR LAMBDA_RUNTIME", "ERROR [ERROR]"),

@@ -185,7 +185,7 @@ def _init_event(text: str) -> tuple[LogEvent, float]:
     outcome = outcome_of(status or ("error" if error_type else None), error_type)
     if _value(_PHASE, text) == "invoke":  # the rerun is part of an invocation, which fails with it
         return (LogEvent.UNNAMED_FAILURE, CRASH if outcome == ERROR else outcome) if outcome else (LogEvent.IGNORED, 0)
-    # A successful init is reported only under provisioned concurrency, and for a snapshot, which serves nothing.
+    # Assumed: only provisioned concurrency reports a successful init, and a snapshot, which serves nothing.
     init_ms = float(re.sub(r",(?=\d{3})", "", report[2]).replace(",", "."))
     return LogEvent.PROVISIONED if outcome == SUCCESS else LogEvent.INIT_FAILED, init_ms
 

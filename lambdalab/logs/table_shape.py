@@ -31,7 +31,7 @@ _ROLES = {
     **dict.fromkeys(("logstream", "logstreamname"), "stream"),
     **dict.fromkeys(("log", "loggroup", "loggroupname", "loggroupidentifier"), "group"),
 }
-_INSIGHTS_BYTES_PER_MB = 1_000_000
+_INSIGHTS_BYTES_PER_MB = 1_000_000  # assumed: AWS does not document it
 _MARKDOWN_HEADER = re.compile(rb"(?m)^\|(.+)\| *\n\|[-:| ]+$")
 
 

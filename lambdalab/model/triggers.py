@@ -252,7 +252,10 @@ class Stream(Batched, _KeepsFailures):
         default=1, ge=1, le=limits.STREAM_MAX_PARALLELIZATION, description="Batches at once for each shard."
     )
     max_retries: int | None = Field(
-        default=None, ge=0, le=limits.STREAM_MAX_RETRIES, description="Retries of a batch. Unset: until it expires."
+        default=None,
+        ge=0,
+        le=limits.STREAM_MAX_RETRIES,
+        description="Retries of a batch. A throttle uses none. Unset: until it expires.",
     )
     max_age_s: float | None = Field(
         default=None,

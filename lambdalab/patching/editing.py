@@ -32,7 +32,9 @@ def edited(text: str, is_hcl: bool, within: Sequence[str], name: Sequence[str], 
         if entry.style == "expression":
             source = " ".join(text[entry.value_start : entry.end].split())
             names = dict.fromkeys(re.findall(r"\b(?:var|local|each)\.[\w-]+|(?<=!Ref )\w+|(?<=\"Ref\": \")\w+", source))
-            raise NotPlaced(f"it comes from {', '.join(names) or 'an expression'}, which other settings may share")
+            if not names:
+                raise NotPlaced("the template computes the value with an expression")
+            raise NotPlaced(f"the value comes from {', '.join(names)}, which other settings may use too")
     if value is None:
         if absent:
             return text

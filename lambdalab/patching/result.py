@@ -74,7 +74,8 @@ class Patch:
         total = counted(len(self.placed) + len(self.unplaced), "change")
         lines = [f"Of the plan's {total}, make {len(self.unplaced):,} by hand before you deploy:"]
         for one in self.unplaced:
-            lines.append(f"  Set {one.change}{f' ({one.place})' if one.place else ''}. Not placed: {one.reason}.")
+            place = f" ({one.place})" if one.place else ""
+            lines.append(f"  Set {one.change}{place}. This is not in the patch, because {one.reason}.")
         return "\n".join(lines)
 
 

@@ -56,7 +56,7 @@ def test_the_command_writes_a_short_marked_file_and_prints_the_backtest(log, tmp
     assert len(lines) < 50
     assert len(settings) > 8
     assert all(re.search(r"  # (fitted|assumed)", line) for line in settings)
-    assert "Its simulation comes close to all 8 figures" in output
+    assert "compared with the exports on 8 figures. All are close." in output
 
 
 def test_options_supply_a_whole_trigger_a_records_time_and_the_rest_of_the_day(log, tmp_path):

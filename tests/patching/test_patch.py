@@ -203,7 +203,7 @@ def test_terraform_gets_only_the_lines_of_the_plan(written, plan, lines):
 @pytest.mark.parametrize(
     ("name", "path", "value", "reason"),
     [
-        ("t.yaml", "Api.memory_mb", 512, "it comes from Size"),
+        ("t.yaml", "Api.memory_mb", 512, "the value comes from Size"),
         ("t.yaml", "Api.reserved", None, "Globals"),
         ("t.yaml", "Worker.trigger.visibility_timeout_s", 90, "YAML anchor"),
         ("t.yaml", "Worker.trigger.max_receive_count", 5, "dead-letter queue"),

@@ -83,7 +83,11 @@ def above_reserved(name: str, known: Known) -> Iterator[Finding]:
 
 
 def throttled_to_dead_letters(name: str, known: Known) -> Iterator[Finding]:
-    """A problem if a small burst is enough, and a warning if it takes a large one."""
+    """A problem if a small burst is enough. A warning if it takes a large one, or the queue is FIFO.
+
+    Each call is taken to last half the timeout. The count comes from a formula, so near the edge a simulation of the
+    real traffic may differ.
+    """
     keys = "reserved", _RECEIVES, "timeout_s", "trigger.visibility_timeout_s", "trigger.batch_size"
     if not all(map(known.get, keys)) or known.get("trigger.maximum_concurrency", "unknown") is not None:
         return

@@ -111,7 +111,7 @@ def scorecard() -> pd.DataFrame:
     is_second = medians.index.str.contains("second experiment")
     medians, second_sqs = medians[~is_second], medians[is_second]
     cold = f"{waited.error.abs().mean():.0%} on average"
-    rule_only = "No, but we chose the rules after seeing it"
+    rule_only = "No, but we knew the result when we chose the rules"
     rows = [
         ("Which environment gets a call", "Eight runs, 2020 and 2025", routing, "Yes for 2020, and no for 2025"),
         ("Cold starts at low traffic", "Seven runs, 2020", cold, rule_only),
@@ -123,7 +123,7 @@ def scorecard() -> pd.DataFrame:
             "SQS: concurrency during errors",
             "Three runs, 2026",
             span(concurrency.error),
-            "No, but we chose a rule that lowers concurrency",
+            "No, but the back-off was fitted to the same runs",
         ),
         ("SQS: invocations while scaling up", "Four runs, 2026", span(invoked.error), "Yes"),
         ("SQS: cold starts while scaling up", "Four runs, 2026", span(made.error), "No"),

@@ -65,9 +65,9 @@ def answer(
     figure = plot.show(
         plot.frontier(plans),
         alt="The monthly price against the p99 latency, for each level of traffic, with the target as a dashed line.",
-        caption="The diamond marks today's settings, and a ring marks the recommended settings. If there are other "
-        "dots, each shows the cheapest settings that the search found for that p99 latency. Simulated, with a model "
-        "fitted to the log.",
+        caption="The diamond marks today's settings, and a ring marks the recommended settings. Each dot shows the "
+        "cheapest settings that the search found for that p99 latency, at the traffic that the legend names. "
+        "Simulated, with a model fitted to the log.",
     )
     today = next(iter(plans.values()))
     alternatives = (one.description for one in today.alternatives)

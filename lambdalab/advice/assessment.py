@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from lambdalab.advice.causes import Cause, causes
-from lambdalab.advice.experiment import Experiment, quietly
+from lambdalab.advice.experiment import Experiment
 from lambdalab.advice.judge import Judge
 from lambdalab.advice.objective import Objective, Violation
 from lambdalab.advice.parameters import lifted, parameters_of
@@ -32,8 +32,7 @@ def at_traffic(scenario: Scenario, traffic: float) -> Scenario:
         raise InputError(f"scenario: must be a Scenario, not {type(scenario).__name__}; use load_scenario or fit")
     checks.require(lambda value: 0 < value < float("inf"), "a multiple above 0, such as 10", traffic=traffic)
     checks.within(1e-6, 1e9, traffic=traffic)
-    with quietly():
-        return scenario if traffic == 1 else scenario.ordinary().scaled(traffic)
+    return scenario if traffic == 1 else scenario.ordinary().scaled(traffic)
 
 
 class Assessment:

@@ -8,7 +8,7 @@ from typing import Any
 
 from lambdalab.advice.assessment import Assessment
 from lambdalab.advice.causes import Cause
-from lambdalab.advice.experiment import OverBudget, quietly
+from lambdalab.advice.experiment import OverBudget
 from lambdalab.advice.findings import findings, gravest_first, settings
 from lambdalab.advice.findings.assumptions import with_ranges
 from lambdalab.advice.findings.blame import metric_of, with_causes
@@ -308,9 +308,8 @@ class Diagnosis:
 
 def _as_shown(scenario: Scenario) -> Scenario:
     """The scenario with the horizon of the one run that a report shows."""
-    with quietly():
-        horizon_s = shown_horizon_s(scenario)
-        return scenario if horizon_s == scenario.horizon_s else scenario.replace(horizon_s=horizon_s)
+    horizon_s = shown_horizon_s(scenario)
+    return scenario if horizon_s == scenario.horizon_s else scenario.replace(horizon_s=horizon_s)
 
 
 def _if_incomplete(scenario: Scenario) -> dict[str, Any]:

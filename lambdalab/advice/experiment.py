@@ -1,8 +1,6 @@
 """Variants of one scenario, each simulated once and on the same seeds (common random numbers)."""
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -17,9 +15,9 @@ from lambdalab.advice.workload import RUN_REQUESTS, Workload, events_in, outside
 from lambdalab.model.scenario import Scenario
 from lambdalab.simulation.replications import seeds_of
 from lambdalab.simulation.result import Result
-from lambdalab.simulation.simulate import simulate
+from lambdalab.simulation.simulate import simulate_variant
 from lambdalab.simulation.workers import run_all
-from lambdalab.support.errors import InputError, SetupWarning
+from lambdalab.support.errors import InputError
 from lambdalab.support.progress import count_run
 
 T = TypeVar("T")
@@ -41,13 +39,6 @@ class SimulationBudget:
     """The requests and calls that may still be simulated."""
 
     events: float = float("inf")
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """A scenario gave its warnings when it was made, and the variants of it need not."""
-    with warnings.catch_warnings(action="ignore", category=SetupWarning):
-        yield
 
 
 class Experiment:
@@ -95,9 +86,8 @@ class Experiment:
             return self
         whole = self._whole
         if part not in whole._parts:
-            with quietly():
-                scenario = scenario_of(whole.scenario, part)
-                share = _outside_per_s(scenario) / whole.measured(_outside_per_s)
+            scenario = scenario_of(whole.scenario, part)
+            share = _outside_per_s(scenario) / whole.measured(_outside_per_s)
             whole._parts[part] = Experiment(scenario, self.seed, self._unlimited, self.jobs, share * whole._requests)
         other = copy(whole._parts[part])
         other._whole, other.budget = whole, self.budget
@@ -106,9 +96,8 @@ class Experiment:
 
     def variant(self, changes: Changes, load: float = 1) -> Scenario:
         """The scenario with these changes, and `load` times its traffic."""
-        with quietly():
-            changed = self.scenario.replace(own) if (own := self.own(changes)) else self.scenario
-            return changed if load == 1 else changed.scaled(load)
+        changed = self.scenario.replace(own) if (own := self.own(changes)) else self.scenario
+        return changed if load == 1 else changed.scaled(load)
 
     def own(self, changes: Changes) -> Changes:
         """Those of some changes that bear on this part."""
@@ -127,8 +116,7 @@ class Experiment:
         """The runs by which a variant is judged."""
         key = self._key(changes), load
         if (workload := self._workloads.get((key, self._is_brief))) is None:
-            with quietly():
-                workload = workload_of(self.variant(changes, load), self.flow_s, self._requests, self._is_brief)
+            workload = workload_of(self.variant(changes, load), self.flow_s, self._requests, self._is_brief)
             if workload.events > MAX_EVENTS:
                 raise InputError(
                     f"traffic: over the limit of {MAX_EVENTS:,} requests and calls in each run of a search; "
@@ -173,7 +161,7 @@ class Experiment:
         if key not in self._plain_runs:
             scenario = self.variant(changes)
             self._spend(events_in(scenario))
-            self._plain_runs[key] = simulate(scenario, self.seed, progress=False)
+            self._plain_runs[key] = simulate_variant(scenario, self.seed)
         return self._plain_runs[key]
 
     def measured(self, measure: Callable[[Scenario], T], changes: Changes | None = None) -> T:
@@ -184,11 +172,10 @@ class Experiment:
         return self._measures[key]
 
     def _pilot_flow_s(self, _: Scenario) -> float:
-        with quietly():
-            design = workload_of(self.variant(self._unlimited), 0, PILOT_EVENTS).own
-            light = design.scenario.scaled(min(PILOT_EVENTS / max(design.events, 1), 1))
-            pilot = light if outside_requests(light) >= 1 else design.scenario
-        return replication.flow_time_s(simulate(pilot, self.seed, pilot.horizon_s, progress=False))
+        design = workload_of(self.variant(self._unlimited), 0, PILOT_EVENTS).own
+        light = design.scenario.scaled(min(PILOT_EVENTS / max(design.events, 1), 1))
+        pilot = light if outside_requests(light) >= 1 else design.scenario
+        return replication.flow_time_s(simulate_variant(pilot, self.seed, pilot.horizon_s))
 
     def _key(self, changes: Changes) -> str:
         """Changes that come to the same share their runs."""

@@ -16,6 +16,7 @@ from lambdalab.advice.replication import run
 from lambdalab.advice.sample import Metric
 from lambdalab.advice.unknowns import Need, could_overturn
 from lambdalab.advice.workload import MOST_EVENTS, outside_requests
+from lambdalab.model.lint import warn_of_setup
 from lambdalab.model.scenario import Scenario
 from lambdalab.simulation.picture import picture
 from lambdalab.simulation.result import Result
@@ -202,6 +203,7 @@ def headroom(
     (5, 'worker.trigger.maximum_concurrency', 'backlog')
     """
     scenario = at_traffic(scenario, traffic).ordinary()
+    warn_of_setup(scenario)
     checks.require(lambda value: 0 <= value < 1, "from 0 to below 1 (write 1% as 0.01)", failed_share=failed_share)
     if p99_s is not None:
         checks.positive(p99_s=p99_s)

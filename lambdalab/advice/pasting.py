@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from lambdalab.advice.experiment import Changes, quietly
+from lambdalab.advice.experiment import Changes
 from lambdalab.advice.paths import parse
 from lambdalab.model.base import plain
 from lambdalab.model.scenario import Scenario
@@ -43,8 +43,7 @@ class Layout(NamedTuple):
 
 def as_toml(scenario: Scenario, plan: Changes, paths: Iterable[str], file_text: str = "") -> str:
     """The lines for these paths of a plan, under their headings. Each replaces any line of the file with its key."""
-    with quietly():
-        changed = scenario.replace(plan)
+    changed = scenario.replace(plan)
     layout = Layout.of(file_text)
     tables: dict[Keys, dict[Keys, Any]] = {}
     for path in paths:

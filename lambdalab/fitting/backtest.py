@@ -11,7 +11,7 @@ from lambdalab.fitting.window import Window
 from lambdalab.model.replay import Times
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.traffic import Traffic
-from lambdalab.simulation.simulate import simulate
+from lambdalab.simulation.simulate import simulate_variant
 from lambdalab.support import checks
 from lambdalab.support.display import TextTable, as_text
 from lambdalab.support.formats import counted, number, printable, seconds
@@ -49,7 +49,7 @@ def simulated_figures(
     )
     rows = []
     for seed in seeds:
-        result = simulate(alone, seed, period_s=alone.horizon_s + alone.drain_s, progress=False)
+        result = simulate_variant(alone, seed, period_s=alone.horizon_s + alone.drain_s)
         totals, running_s = result.totals()[name], result.tallies[name].periods["duration_s"].sum()
         first_invocations = totals["cold_starts"] + totals["preinitialised"]
         mean_duration_s = running_s / totals["invocations"] if totals["invocations"] else np.nan

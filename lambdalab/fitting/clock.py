@@ -1,7 +1,6 @@
 """The traffic of all functions, on the scenario's one clock."""
 
 import math
-import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -15,7 +14,6 @@ from lambdalab.fitting.window import Window, in_whole_days, over_horizon
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.traffic import DAY_S, Burst, Poisson
 from lambdalab.observations.coverage import WHOLE_DAY_SHARE, union
-from lambdalab.support.errors import SetupWarning
 from lambdalab.support.progress import progress
 
 
@@ -45,8 +43,7 @@ def fit_on_one_clock(
             windows[name] = Window(origins_s[name], horizon_s)
 
     backtests = {}
-    with progress(len(functions), "Fitting", "function") as bar, warnings.catch_warnings():
-        warnings.simplefilter("ignore", SetupWarning)  # the whole scenario gives them
+    with progress(len(functions), "Fitting", "function") as bar:
         for name, function in functions.items():
             function.estimates.revise("traffic", Poisson(rate_per_s=0))
             if name not in several_sources:

@@ -19,7 +19,7 @@ from lambdalab.observations.incidents import Incident, Move
 from lambdalab.observations.observed import Observed
 from lambdalab.observations.settings import proved_timeout_s
 from lambdalab.observations.signals import HARM_RATIO
-from lambdalab.simulation.simulate import simulate
+from lambdalab.simulation.simulate import simulate_variant
 from lambdalab.support.formats import rounded
 
 MOST_REPLICATIONS = 3  # each is a run of the whole application
@@ -65,7 +65,7 @@ class Replay(NamedTuple):
         """The logged and the simulated counts of each harmed function, within the incidents that are replayed."""
         longest_s = max(incident.recovered_s - incident.end_s for incident in self.incidents)
         near = scenario.near_incidents(LEAD_IN_S + longest_s)
-        runs = [simulate(near, seed, period_s=60, progress=False).metrics() for seed in seeds[:MOST_REPLICATIONS]]
+        runs = [simulate_variant(near, seed, period_s=60).metrics() for seed in seeds[:MOST_REPLICATIONS]]
         metrics, rows = pd.concat(runs), []
         for incident in (one for one in self.incidents if any(self._changes(one, scenario))):
             from_s, until_s = (

@@ -319,8 +319,7 @@ def _checked(option: str, value: Any) -> Any:
         if value not in list(KINDS):
             raise InputError(f"trigger: must be sync, async, sqs or stream, not {value!r}")
         return value
-    with warnings.catch_warnings(action="ignore", category=SetupWarning):
-        return getattr(Function(**{"duration_s": 0, option: value}), option)
+    return getattr(Function(**{"duration_s": 0, option: value}), option)
 
 
 def scenario_names(names: Collection[str]) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """A fit that starts from a template: the logs give only what that cannot say."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from lambdalab.observations.reconcile import Observations
 from lambdalab.scenario_file.load_save import ScenarioFile
 from lambdalab.scenario_file.template_links import Links
 from lambdalab.scenario_file.with_template import GUESSES, stated_values
-from lambdalab.support.errors import SetupWarning
 from lambdalab.templates.description import DeclaredFunction, Template
 from lambdalab.templates.values import Place, Unknown
 
@@ -27,8 +25,7 @@ _STATED = ("memory_mb", "timeout_s", "architecture", "reserved", "provisioned")
 
 def declared_scenario(template: Template) -> Scenario:
     """The scenario that the template alone gives, in an account that refuses none of its settings."""
-    with warnings.catch_warnings(action="ignore", category=SetupWarning):  # the fitted scenario gives them
-        return ScenarioFile(None, {"account": {"concurrency": MAX_CONCURRENCY}}).scenario(template)
+    return ScenarioFile(None, {"account": {"concurrency": MAX_CONCURRENCY}}).scenario(template)
 
 
 def given_by(scenario: Scenario) -> dict[str, Given]:

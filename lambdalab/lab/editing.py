@@ -1,7 +1,6 @@
 """What a control, or a plan, does to a scenario's text. The reader's comments and layout are kept."""
 
 import tomllib
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -18,7 +17,7 @@ from lambdalab.model.scenario import Scenario
 from lambdalab.model.workflow import Workflow
 from lambdalab.scenario_file.load_save import toml_of
 from lambdalab.scenario_file.toml_text import inline
-from lambdalab.support.errors import InputError, SetupWarning
+from lambdalab.support.errors import InputError
 
 KeyPath = Sequence[str | int]
 Edits = dict[tuple[str | int, ...], Any]  # new values by their keys in the file. None leaves a key out
@@ -102,15 +101,14 @@ def _with_units(scenario: Scenario, path: tuple[str | int, ...], step: dict[str,
 def with_plan(source: ScenarioSource, plan: Mapping[str, Any]) -> str:
     """A scenario's text with a plan's changes. If they do not fit its layout, it is written afresh."""
     scenario = load(source).scenario
-    with warnings.catch_warnings(action="ignore", category=SetupWarning):
-        changed = scenario.replace(plan)
-        lines = [_line_of(scenario.full_path(path).split(".")) for path in plan]
-        with suppress(InputError, TypeError, AttributeError, LookupError, TOMLKitError):
-            text = _written(source.toml, {keys: _setting(changed, keys) for keys in lines})
-            written = load(source._replace(toml=text)).scenario
-            if written.replace(plan) == written:
-                return text
-        return toml_of(load(ScenarioSource(shareable(source))).scenario.replace(plan))
+    changed = scenario.replace(plan)
+    lines = [_line_of(scenario.full_path(path).split(".")) for path in plan]
+    with suppress(InputError, TypeError, AttributeError, LookupError, TOMLKitError):
+        text = _written(source.toml, {keys: _setting(changed, keys) for keys in lines})
+        written = load(source._replace(toml=text)).scenario
+        if written.replace(plan) == written:
+            return text
+    return toml_of(load(ScenarioSource(shareable(source))).scenario.replace(plan))
 
 
 def _line_of(keys: list[str]) -> tuple[str | int, ...]:

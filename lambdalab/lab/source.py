@@ -1,6 +1,5 @@
 """What the reader gives the lab: a scenario's text, and the files that it names."""
 
-import warnings
 from base64 import b64decode
 from contextlib import chdir, suppress
 from functools import lru_cache
@@ -8,10 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from lambdalab.model.lint import lint
 from lambdalab.model.scenario import Scenario
 from lambdalab.scenario_file.load_save import ScenarioFile, files_in, is_scenario_file, parse_scenario_file, toml_of
 from lambdalab.scenario_file.toml_text import heading
-from lambdalab.support.errors import InputError, SetupWarning
+from lambdalab.support.errors import InputError
 from lambdalab.templates.description import Template
 
 Files = tuple[tuple[str, str], ...]  # each one's name, and its bytes in Base64
@@ -52,10 +52,8 @@ def load(source: ScenarioSource) -> Loaded:
 
         template = template_of(file, source.files)
         refused = [name for name, function in template.functions.items() if cannot_run(function)]
-    with warnings.catch_warnings(record=True, action="always", category=SetupWarning) as caught:
-        scenario = file.scenario(template, refused)
-    messages = dict.fromkeys(str(one.message) for one in caught if one.category is SetupWarning)
-    return Loaded(file, template, scenario, list(messages))
+    scenario = file.scenario(template, refused)
+    return Loaded(file, template, scenario, [str(issue) for issue in lint(scenario)])
 
 
 def template_of(file: ScenarioFile, files: Files) -> Template:
@@ -101,5 +99,4 @@ def shareable(source: ScenarioSource) -> str:
     if not template:
         return source.toml
     unread = tuple(limit.replace({"file": None, "line": None}) for limit in scenario.unread)
-    with warnings.catch_warnings(action="ignore", category=SetupWarning):
-        return toml_of(scenario.replace({"unread": unread}))
+    return toml_of(scenario.replace({"unread": unread}))

@@ -1,6 +1,5 @@
 """What handlers share outside Lambda: a database, a DynamoDB table, or another service."""
 
-import warnings
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -9,7 +8,6 @@ from lambdalab.aws import limits
 from lambdalab.model.base import FieldError, Model
 from lambdalab.model.steps import Endpoint
 from lambdalab.model.triggers import Keys
-from lambdalab.support.errors import SetupWarning
 
 Capacity = Annotated[float, Field(ge=1, le=1e9)]  # units a second
 
@@ -28,12 +26,6 @@ class Proxy(Model):
         le=3_600,  # AWS's earlier limit, which a proxy from that time and its scenario may still have
         description="A call that has waited this long fails. AWS now allows 300 s at most.",
     )
-
-    def __init__(self, /, *unnamed: Any, **fields: Any) -> None:
-        super().__init__(*unnamed, **fields)
-        if self.borrow_timeout_s > (most_s := limits.PROXY_MAX_BORROW_TIMEOUT_S):
-            message = f"borrow_timeout_s is {self.borrow_timeout_s:g}, but AWS refuses more than {most_s:g}; lower it"
-            warnings.warn(message, SetupWarning, stacklevel=2)
 
 
 class Table(Model):

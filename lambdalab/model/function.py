@@ -1,23 +1,20 @@
 """One Lambda function: its settings, how its code behaves, and the traffic that it gets."""
 
 import re
-import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from lambdalab.aws import limits
 from lambdalab.model import replay  # noqa: F401  (so that a table can name its kinds of traffic)
 from lambdalab.model.base import FieldError, FrozenDict, Model
-from lambdalab.model.distributions import Seconds, Share, Varying, lowest_of, sampler_of
+from lambdalab.model.distributions import Seconds, Share, Varying, lowest_of
 from lambdalab.model.provisioning import AnyProvisioning, Environments, KeepWarm
 from lambdalab.model.steps import MAX_STEPS, Step
 from lambdalab.model.traffic import AnyTraffic, NoTraffic
-from lambdalab.model.triggers import SQS, AnyTrigger, Stream, Sync
+from lambdalab.model.triggers import AnyTrigger, Sync
 from lambdalab.support import errors
-from lambdalab.support.errors import SetupWarning
 
 Memory = Annotated[int, Field(ge=limits.MIN_MEMORY_MB, le=limits.MAX_MEMORY_MB)]
 Megabytes = Annotated[float, Field(ge=0, le=1e6)]
@@ -234,11 +231,6 @@ class Function(Model):
             fields["measured_at_mb"] = fields.get("memory_mb", limits.MIN_MEMORY_MB)
         super().__init__(*unnamed, **fields)
         self._check_aws_can_hold_it()
-        advice = [*self._advice_on_init(), *self._advice_on_trigger()]
-        for name in self.sources:
-            advice += [f"sources.{name}: {one}" for one in self.short_form(name)._advice_on_trigger()]
-        for message in advice:
-            warnings.warn(message, SetupWarning, stacklevel=2)
 
     def settings(self) -> dict[str, Any]:
         settings = super().settings()
@@ -301,42 +293,6 @@ class Function(Model):
             cap_s = max(limits.AHEAD_INIT_CAP_S, self.timeout_s)
             if lowest_of(self.init_s) > cap_s:
                 raise FieldError(f"init_s: with {field}, init must end within {cap_s:g} s; shorten it")
-
-    def _advice_on_init(self) -> Iterator[str]:
-        if self.provisioned or self.snapstart:
-            cap_s = min(max(limits.AHEAD_INIT_CAP_S, self.timeout_s), limits.LONGEST_AHEAD_INIT_S)
-            if (late := (sampler_of(self.init_s, np.random.default_rng(0))(1_000) > cap_s).mean()) >= 0.01:
-                yield (
-                    f"init_s passes {cap_s:g} s in {late:.0%} of inits. With provisioned concurrency or SnapStart, "
-                    "AWS fails an init at that cap, which is not simulated; shorten it"
-                )
-
-    def _advice_on_trigger(self) -> Iterator[str]:
-        queue = self.trigger
-        if isinstance(queue, SQS) and queue.visibility_timeout_s < self.timeout_s:
-            yield (
-                f"visibility_timeout_s, {queue.visibility_timeout_s:g}, is below timeout_s, {self.timeout_s:g}, so a "
-                "message can come back while it is being handled. AWS refuses this when the trigger is created or "
-                "updated, and advises six times the timeout"
-            )
-        elif isinstance(queue, SQS) and queue.visibility_timeout_s < queue.batch_window_s:
-            yield (
-                f"visibility_timeout_s, {queue.visibility_timeout_s:g}, is below batch_window_s, "
-                f"{queue.batch_window_s:g}, so on AWS a message can come back while its batch fills, which is not "
-                "simulated; AWS advises six times the timeout, plus the window"
-            )
-        if isinstance(queue, SQS) and self.reserved is not None and (queue.maximum_concurrency or 0) > self.reserved:
-            yield (
-                f"maximum_concurrency, {queue.maximum_concurrency}, is above reserved, {self.reserved}, so batches "
-                "will be throttled; AWS advises reserving at least as much"
-            )
-        if isinstance(queue, SQS | Stream):
-            age_s = min(queue.retention_s, getattr(queue, "max_age_s", None) or queue.retention_s)
-            if queue.batch_window_s >= age_s:
-                yield (
-                    f"batch_window_s, {queue.batch_window_s:g}, is not below the {age_s:g} s after which a request is "
-                    "given up, so healthy ones can be lost while a batch fills; shorten the window"
-                )
 
     def offers_snapstart(self) -> bool | None:
         """Whether its runtime has SnapStart. None if that is not stated, or is a language without its version."""

@@ -2,10 +2,9 @@
 
 import math
 import re
-import warnings
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Self
@@ -15,7 +14,7 @@ from pydantic import Field, model_validator
 from lambdalab.aws import limits, prices
 from lambdalab.model import application, tables
 from lambdalab.model.account import MAX_CONCURRENCY, Account, allocated, least_concurrency
-from lambdalab.model.base import MAX_TIME_S, FieldError, FrozenDict, Model, of_kind
+from lambdalab.model.base import MAX_TIME_S, FieldError, FrozenDict, Model
 from lambdalab.model.changes import (
     MAX_CHANGES,
     NAMED_TABLES,
@@ -41,7 +40,7 @@ from lambdalab.model.workflow import Workflow
 from lambdalab.model.workflow_wiring import Wiring
 from lambdalab.support import checks
 from lambdalab.support.display import settings_html
-from lambdalab.support.errors import SetupWarning, unknown
+from lambdalab.support.errors import unknown
 
 MAX_FUNCTIONS = 10_000
 DRAIN_S = 25_200.0
@@ -113,39 +112,6 @@ class Scenario(Model):
             self.__dict__["horizon_s"] = self._whole_horizon_s()
         if "drain_s" not in self.model_fields_set:
             self.__dict__["drain_s"] = self._whole_drain_s()
-        for message in self._without_effect():
-            warnings.warn(message, SetupWarning, stacklevel=2)
-
-    def _without_effect(self) -> Iterator[str]:
-        """Settings that were surely meant to do something, and will not."""
-        entries = set(self.entries())
-        for name, function in self.nodes.items():
-            if cut := function.traffic.requests_after(self.horizon_s):
-                yield f"{name}: {cut:,} listed requests come at or after horizon_s; raise it to include them"
-            if name not in entries and isinstance(function.trigger, Sync) and function.trigger.retry.attempts > 1:
-                path = self.path_of(name, "trigger.retry")
-                yield f"{path}: is for callers from outside, and it has none; put it on the calling step"
-        for path in self.unknown_units():
-            yield f"{path}: is unknown, so the step takes none of its table's capacity; state it, or read_units"
-        nothing_waits = all(isinstance(function.trigger, Sync) for function in self.sources().values())
-        nothing_waits &= not self.workflows
-        for index, change in enumerate(self.changes):
-            if change.at_s > self.horizon_s + self.drain_s:
-                yield f"changes.{index}: comes after the run has ended; raise horizon_s or drain_s to include it"
-            elif change.at_s >= self.horizon_s and (nothing_waits or any(map(_is_of_traffic, change.set))):
-                yield f"changes.{index}: comes after the traffic has stopped; raise horizon_s to include it"
-            elif self._sets_past_traffic(change):
-                yield (
-                    f"changes.{index}: the requests of its traffic all come before its at_s, {change.at_s:g}, so none "
-                    "arrives; count their times from the start of the run"
-                )
-
-    def _sets_past_traffic(self, change: Change) -> bool:
-        wholes = (value for path, value in change.set.items() if path.endswith(".traffic"))
-        return any(
-            0 < traffic.expected_requests(change.at_s) == traffic.expected_requests(MAX_TIME_S)
-            for traffic in (of_kind(Traffic, value) for value in wholes if isinstance(value, Mapping))
-        )
 
     @model_validator(mode="after")
     def _aws_can_hold_it(self) -> Self:
@@ -473,7 +439,3 @@ class Scenario(Model):
 
 def _allocated(function: Function) -> int:
     return allocated(function.most_provisioned(), function.reserved)
-
-
-def _is_of_traffic(path: str) -> bool:
-    return path == "traffic" or "traffic" in path.split(".")[1:]

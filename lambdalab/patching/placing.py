@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ from lambdalab.patching.properties import properties_for
 from lambdalab.patching.result import Patch, Unplaced, unified_diff
 from lambdalab.scenario_file.load_save import input_files, is_scenario_file, read_scenario_file
 from lambdalab.scenario_file.with_template import completed
-from lambdalab.support.errors import InputError, SetupWarning
+from lambdalab.support.errors import InputError
 from lambdalab.templates.description import Template
 from lambdalab.templates.reading import Location, read_template
 from lambdalab.templates.resources import LATEST, Property
@@ -198,16 +197,15 @@ def _check_values(template: Template, plan: Mapping[str, Any]) -> None:
         name, _, key = path.partition(".")
         if "authorizer" not in key:  # which a function has only once a scenario gives its duration
             changes[name][key] = plan[path]
-    with warnings.catch_warnings(action="ignore", category=SetupWarning):
-        for name in changes.keys() & template.functions.keys():
-            try:
-                function = Function(**completed(template.only([name]), {})["functions"][name])
-            except InputError:  # AWS refuses it already, and the plan may be the mend
-                continue
-            try:
-                function.replace(changes[name])
-            except InputError as error:
-                raise InputError(f"plan: {name}.{error}") from None
+    for name in changes.keys() & template.functions.keys():
+        try:
+            function = Function(**completed(template.only([name]), {})["functions"][name])
+        except InputError:  # AWS refuses it already, and the plan may be the mend
+            continue
+        try:
+            function.replace(changes[name])
+        except InputError as error:
+            raise InputError(f"plan: {name}.{error}") from None
 
 
 def _one_spelling(template: Template, path: str) -> str:

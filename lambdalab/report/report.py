@@ -11,6 +11,7 @@ from lambdalab.advice.findings.data import ReportData
 from lambdalab.advice.findings.from_logs import data_from_logs
 from lambdalab.aws.prices import LIST_PRICES, Prices
 from lambdalab.io.output import PAGE_MARK, check_output, write_output
+from lambdalab.model.lint import warn_of_setup
 from lambdalab.model.scenario import Scenario
 from lambdalab.observations.calm import passing, without_incidents
 from lambdalab.observations.incidents import find_incidents
@@ -187,7 +188,9 @@ def diagnose(
     if _is_toml(source):
         declared = (file := read_scenario_file(source)).template()
         source, file_text = file.scenario(declared), file.text
-    source = at_traffic(source, traffic) if isinstance(source, Scenario) else source
+    if isinstance(source, Scenario):
+        source = at_traffic(source, traffic)
+        warn_of_setup(source)
     return Report(Diagnosis(source, seed or 0, prices, declared, traffic), inputs, file_text)
 
 

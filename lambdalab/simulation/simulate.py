@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from lambdalab.model.lint import warn_of_setup
 from lambdalab.model.scenario import Scenario
 from lambdalab.simulation.result import Result
 from lambdalab.simulation.stopping import check_not_stopped
@@ -47,9 +48,6 @@ def simulate(
     function...
     api             11              10            1
     """
-    from lambdalab import engine
-    from lambdalab.support.progress import progress as progress_bar  # loads tqdm
-
     if not isinstance(scenario, Scenario):
         raise InputError(
             f"scenario: must be a Scenario, not {type(scenario).__name__}; "
@@ -59,6 +57,22 @@ def simulate(
     wanted = f"a finite number of at least {LEAST_PERIOD_S}"
     checks.require(lambda value: LEAST_PERIOD_S <= value < 1e300, wanted, period_s=period_s)
     checks.require(lambda value: 0 <= value < scenario.horizon_s, "at least 0 and below horizon_s", warmup_s=warmup_s)
+    warn_of_setup(scenario)
+    return simulate_variant(scenario, seed, period_s, record, progress, warmup_s)
+
+
+def simulate_variant(
+    scenario: Scenario,
+    seed: int,
+    period_s: float = 60,
+    record: bool = False,
+    progress: bool = False,
+    warmup_s: float = 0,
+) -> Result:
+    """Simulate a scenario that lambdalab made, and of whose set-up the user need not be warned."""
+    from lambdalab import engine
+    from lambdalab.support.progress import progress as progress_bar  # loads tqdm
+
     engine.check_size(scenario, period_s, record)
     engine.warm_up()
     with progress_bar(100, "Simulating", "%", show=progress) as bar:

@@ -170,7 +170,9 @@ def _targets(target: Any, points: list[Point]) -> list[Any]:
         except InputError as error:
             raise InputError(f"at {describe(point)}: {error}") from None
     from lambdalab.engine import warm_up
+    from lambdalab.model.lint import warn_of_setup
 
+    warn_of_setup(*scenarios)
     warm_up()  # once, here: workers then load the kernel from disk
     return scenarios
 

@@ -40,6 +40,10 @@ def run(
         value = target
         if callable(target):
             value = target(**parameters, seed=seed) if pass_seed else target(**parameters)
+            if is_scenario(value):
+                from lambdalab.model.lint import warn_of_setup
+
+                warn_of_setup(value)
         rows, labels, simulated = _rows(value, seed)
         for name in parameters.keys() & {name for row in rows for name in row}:
             echoes = [row.pop(name) for row in rows if name in row]
@@ -64,9 +68,9 @@ def _rows(value: Any, seed: int) -> tuple[list[dict[str, Any]], tuple[str, ...],
         measures = value.select_dtypes(["number", "bool"]).columns
         return frame.to_dict("records"), tuple(frame.columns.difference(measures, sort=False)), False
     if is_scenario(value):
-        from lambdalab.simulation.simulate import simulate
+        from lambdalab.simulation.simulate import simulate_variant
 
-        value = simulate(value, seed=seed, progress=False)
+        value = simulate_variant(value, seed)
     if hasattr(value, "totals"):
         return _function_rows(value), ("function",), True
     raise InputError(

@@ -25,11 +25,14 @@ class InputError(ValueError):
 class SetupWarning(UserWarning):
     """A set-up that AWS can hold but advises against. It is simulated as given.
 
+    `simulate`, `sweep`, `headroom`, `diagnose` and `recommend` give it.
+
     Examples
     --------
     >>> import warnings, lambdalab as ll
+    >>> slow = ll.Function(duration_s=1, timeout_s=60, traffic=ll.Poisson(rate_per_s=1), trigger=ll.SQS())
     >>> with warnings.catch_warnings(action="ignore", category=ll.SetupWarning):
-    ...     slow = ll.Function(duration_s=1, timeout_s=60, traffic=ll.Poisson(rate_per_s=1), trigger=ll.SQS())
+    ...     result = ll.simulate(ll.Scenario(functions={"slow": slow}))
     """
 
 

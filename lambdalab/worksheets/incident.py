@@ -1,7 +1,6 @@
 """What each response to a slow dependency does to a queue's worker."""
 
 import math
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +11,7 @@ import lambdalab as ll
 from lambdalab import plot
 from lambdalab.aws.limits import SQS_MAX_VISIBILITY_S, SQS_MAXIMUM_CONCURRENCY
 from lambdalab.model.distributions import mean_of
+from lambdalab.simulation.simulate import simulate_variant
 from lambdalab.support import checks
 from lambdalab.support.formats import counted, number, percent, seconds
 from lambdalab.worksheets.answers import LONG_TIMEOUT_S, MOST_REQUESTS, Answer, Duration
@@ -108,19 +108,18 @@ def answer(
         "Pause": [pause],
         "Pause and cap": [pause, cap],
     }
-    with warnings.catch_warnings(action="ignore", category=ll.SetupWarning):  # the harm is in the table
-        visibility_s = min(max(30, 6 * timeout_s), SQS_MAX_VISIBILITY_S)
-        worker = ll.Function(
-            traffic=ll.Poisson(rate_per_s=rate_per_s),
-            trigger=ll.SQS(batch_size=1, visibility_timeout_s=visibility_s, max_receive_count=max_receive_count),
-            steps=[ll.Step(uses="service", commits=True)],
-            timeout_s=timeout_s,
-        )
-        calm = ll.Scenario(functions={"worker": worker}, dependencies={"service": dependency}, horizon_s=horizon_s)
-        results = {
-            name: ll.simulate(calm.replace({"changes": [slow, *changes]}), seed, period_s=PERIOD_S)
-            for name, changes in responses.items()
-        }
+    visibility_s = min(max(30, 6 * timeout_s), SQS_MAX_VISIBILITY_S)
+    worker = ll.Function(
+        traffic=ll.Poisson(rate_per_s=rate_per_s),
+        trigger=ll.SQS(batch_size=1, visibility_timeout_s=visibility_s, max_receive_count=max_receive_count),
+        steps=[ll.Step(uses="service", commits=True)],
+        timeout_s=timeout_s,
+    )
+    calm = ll.Scenario(functions={"worker": worker}, dependencies={"service": dependency}, horizon_s=horizon_s)
+    results = {
+        name: simulate_variant(calm.replace({"changes": [slow, *changes]}), seed, PERIOD_S)
+        for name, changes in responses.items()
+    }
     rows = pd.DataFrame({name: harm(result, fixed_s) for name, result in results.items()}).T.astype(float)
 
     capped_per_s = maximum_concurrency / (mean_s + calm.platform.sqs_poller_overhead_s)

@@ -1,10 +1,9 @@
 """How many healthy messages of a backlog are dead-lettered, under each way of limiting concurrency."""
 
-import warnings
-
 import lambdalab as ll
 from lambdalab import plot
 from lambdalab.aws.limits import SQS_MAX_RETENTION_S, SQS_MAXIMUM_CONCURRENCY
+from lambdalab.simulation.simulate import simulate_variant
 from lambdalab.support import checks
 from lambdalab.support.formats import counted, number, seconds
 from lambdalab.worksheets.answers import UNLIMITED, Answer, Duration
@@ -37,19 +36,18 @@ def answer(
         _HELD: {"worker.reserved": limit, "platform.sqs_throttled_batch": "held"},
         _CAPPED: {"worker.trigger.maximum_concurrency": maximum},
     }
-    with warnings.catch_warnings(action="ignore", category=ll.SetupWarning):  # the sentences say it
-        queue = ll.SQS(
-            batch_size=1,
-            visibility_timeout_s=visibility_timeout_s,
-            max_receive_count=max_receive_count,
-            retention_s=SQS_MAX_RETENTION_S,
-        )
-        worker = ll.Function(duration_s=duration_s, timeout_s=timeout_s, traffic=ll.Burst(size=size), trigger=queue)
-        scenario = ll.Scenario(
-            functions={"worker": worker}, account=UNLIMITED, horizon_s=1, drain_s=SQS_MAX_RETENTION_S + 86_400
-        )
-        scenarios = {name: scenario.replace(changes) for name, changes in setups.items()}
-        rows = ll.sweep(lambda setup: scenarios[setup], {"setup": list(setups)}, seed=seed, jobs=1).set_index("setup")
+    queue = ll.SQS(
+        batch_size=1,
+        visibility_timeout_s=visibility_timeout_s,
+        max_receive_count=max_receive_count,
+        retention_s=SQS_MAX_RETENTION_S,
+    )
+    worker = ll.Function(duration_s=duration_s, timeout_s=timeout_s, traffic=ll.Burst(size=size), trigger=queue)
+    scenario = ll.Scenario(
+        functions={"worker": worker}, account=UNLIMITED, horizon_s=1, drain_s=SQS_MAX_RETENTION_S + 86_400
+    )
+    results = {name: simulate_variant(scenario.replace(changes), seed) for name, changes in setups.items()}
+    rows = ll.sweep(lambda setup: results[setup], {"setup": list(setups)}, jobs=1).set_index("setup")
 
     dead, capped = rows.dead_letters, rows.loc[_CAPPED]
     span = " to ".join(dict.fromkeys(number(count) for count in sorted(dead[[_RELEASED, _HELD]])))

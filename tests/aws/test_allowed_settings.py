@@ -3,6 +3,7 @@
 import pytest
 
 import lambdalab as ll
+from lambdalab.model.lint import warn_of_setup
 from lambdalab.support.errors import InputError, SetupWarning
 
 
@@ -47,10 +48,11 @@ def test_range(make, key, least, most):
 def test_a_window_that_outlasts_the_visibility_timeout_is_flagged():
     function(trigger=ll.SQS(batch_window_s=30))
     with pytest.warns(SetupWarning, match="below batch_window_s, 31"):
-        function(trigger=ll.SQS(batch_window_s=31))
+        warn_of_setup(ll.Scenario(functions={"f": function(trigger=ll.SQS(batch_window_s=31))}))
 
 
 @pytest.mark.parametrize(("init_s", "timeout_s", "cap_s"), [(ll.Uniform(low=100, high=160), 3, 130), (1000, 1800, 900)])
 def test_a_provisioned_init_that_can_pass_its_cap_is_warned_of(init_s, timeout_s, cap_s):
+    slow = ll.Function(duration_s=1, init_s=init_s, timeout_s=timeout_s, provisioned=1, traffic=ll.Burst(size=1))
     with pytest.warns(ll.SetupWarning, match=f"init_s passes {cap_s} s in"):
-        ll.Function(duration_s=1, init_s=init_s, timeout_s=timeout_s, provisioned=1, traffic=ll.Burst(size=1))
+        warn_of_setup(ll.Scenario(functions={"f": slow}))

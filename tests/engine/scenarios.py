@@ -1,7 +1,6 @@
 """Random small scenarios that use every feature, and often hit every limit."""
 
 import math
-import warnings
 
 from hypothesis import strategies as st
 
@@ -120,11 +119,10 @@ def scenarios(draw, trigger=None, drain_s=1e6):
     if draw(st.booleans()):
         chosen["b"] = draw(functions(any_trigger))
     scaling = draw(one_of([ll.PerFunctionScaling(), ll.RegionalScaling(burst=6, per_minute=20)]))
-    with warnings.catch_warnings(action="ignore", category=ll.SetupWarning):
-        return ll.Scenario(
-            functions=chosen,
-            horizon_s=60,
-            drain_s=drain_s,
-            account=ll.Account(concurrency=124, scaling=scaling),
-            platform=draw(platforms),
-        )
+    return ll.Scenario(
+        functions=chosen,
+        horizon_s=60,
+        drain_s=drain_s,
+        account=ll.Account(concurrency=124, scaling=scaling),
+        platform=draw(platforms),
+    )

@@ -1,7 +1,5 @@
 """What must hold for any graph of functions, under any changes."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +10,8 @@ import lambdalab as ll
 from tests.engine.running import assert_plain_equals_compiled
 from tests.engine.scenarios import TRIGGERS, one_of, platforms, rarely, retries, times, traffic
 from tests.engine.test_properties import most_at_once, seeds
+
+pytestmark = pytest.mark.filterwarnings("ignore::lambdalab.SetupWarning")
 
 NAMES = "abcd"
 dependencies = st.fixed_dictionaries(
@@ -93,18 +93,15 @@ def applications(draw, drain_s=1e5, horizon_s=40):
             changes.append({"at_s": draw(one_of([30, 100])), "redrive": name, "rate_per_s": 3})
     if draw(st.booleans()):
         changes.append({"at_s": 15, "until_s": 25, "set": {"db.latency_s": 2, "db.workers": 2, "db.connections": 2}})
-    with warnings.catch_warnings(action="ignore", category=ll.SetupWarning):
-        return ll.Scenario(
-            functions=functions,
-            dependencies={"db": draw(dependencies), "items": draw(tables)},
-            changes=changes,
-            horizon_s=horizon_s,
-            drain_s=drain_s,
-            account=ll.Account(concurrency=140, gateway_burst=5, gateway_rate_per_s=3),
-            platform=draw(platforms).replace(
-                {"provisioning_delay_s": 2, "table_burst_at_start": 0, "table_growth_s": 9}
-            ),
-        )
+    return ll.Scenario(
+        functions=functions,
+        dependencies={"db": draw(dependencies), "items": draw(tables)},
+        changes=changes,
+        horizon_s=horizon_s,
+        drain_s=drain_s,
+        account=ll.Account(concurrency=140, gateway_burst=5, gateway_rate_per_s=3),
+        platform=draw(platforms).replace({"provisioning_delay_s": 2, "table_burst_at_start": 0, "table_growth_s": 9}),
+    )
 
 
 @given(applications(), seeds)
@@ -196,16 +193,15 @@ def functions_with_sources(draw):
         "error_rate": draw(rarely),
     }
     changes.append({"at_s": 20, "until_s": 30, "set": {draw(one_of(["f.duration_s", "f.sources.a.duration_s"])): 0.7}})
-    with warnings.catch_warnings(action="ignore", category=ll.SetupWarning):
-        return ll.Scenario(
-            functions={"f": f, "auth": {"duration_s": 0.2, "error_rate": 0.1, "traffic": ll.Burst(size=1)}},
-            dependencies={"db": draw(dependencies)},
-            apis={"shop": {"rate_per_s": 3, "burst": 2}},
-            changes=changes,
-            horizon_s=40,
-            drain_s=1e5,
-            platform=draw(platforms),
-        )
+    return ll.Scenario(
+        functions={"f": f, "auth": {"duration_s": 0.2, "error_rate": 0.1, "traffic": ll.Burst(size=1)}},
+        dependencies={"db": draw(dependencies)},
+        apis={"shop": {"rate_per_s": 3, "burst": 2}},
+        changes=changes,
+        horizon_s=40,
+        drain_s=1e5,
+        platform=draw(platforms),
+    )
 
 
 @given(functions_with_sources(), seeds, one_of([0, 10, 25.5]))
@@ -240,7 +236,6 @@ def test_plain_and_compiled_runs_of_several_sources_are_equal(scenario, seed):
     assert_plain_equals_compiled(scenario, seed)
 
 
-@pytest.mark.filterwarnings("ignore::lambdalab.SetupWarning")
 @settings(max_examples=20)
 @given(applications() | functions_with_sources())
 def test_a_file_holds_the_whole_application(tmp_path_factory, scenario):

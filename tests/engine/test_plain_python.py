@@ -19,6 +19,8 @@ from lambdalab.engine.state import as_source
 from tests.engine.running import assert_plain_equals_compiled
 from tests.engine.scenarios import TRIGGERS, scenarios
 
+pytestmark = pytest.mark.filterwarnings("ignore::lambdalab.SetupWarning")
+
 
 @pytest.mark.parametrize("trigger", TRIGGERS)
 @settings(max_examples=6)

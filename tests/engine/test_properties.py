@@ -12,6 +12,8 @@ from lambdalab.model import arrivals
 from lambdalab.simulation.metrics import metrics_from
 from tests.engine.scenarios import TRIGGERS, scenarios
 
+pytestmark = pytest.mark.filterwarnings("ignore::lambdalab.SetupWarning")
+
 seeds = st.integers(0, 999)
 
 

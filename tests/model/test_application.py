@@ -4,6 +4,7 @@ import pytest
 
 import lambdalab as ll
 from lambdalab.model.application import loops
+from lambdalab.model.lint import warn_of_setup
 from lambdalab.scenario_file.load_save import files_in
 
 TRAFFIC = {"kind": "poisson", "rate_per_s": 10}
@@ -206,19 +207,20 @@ def test_with_no_horizon_a_run_covers_its_changes(at_s, until_s, horizon_s):
 )
 def test_a_change_that_can_do_nothing_gives_a_warning(at_s, values, message):
     with pytest.warns(ll.SetupWarning, match=message):
-        application(horizon_s=100, changes=[{"at_s": at_s, "set": values}])
+        warn_of_setup(application(horizon_s=100, changes=[{"at_s": at_s, "set": values}]))
 
 
 def test_a_change_after_the_traffic_gives_a_warning_only_if_nothing_can_be_waiting():
     late = {"horizon_s": 100, "changes": [{"at_s": 200, "set": {"worker.error_rate": 1}}]}
-    assert application(**late).horizon_s == 100
+    warn_of_setup(application(**late))
     with pytest.warns(ll.SetupWarning, match="after the traffic has stopped"):
-        application({"calls": "worker"}, worker={"duration_s": 1}, **late)
+        warn_of_setup(application({"calls": "worker"}, worker={"duration_s": 1}, **late))
 
 
 def test_retries_on_the_trigger_of_a_function_that_only_steps_call_give_a_warning():
+    worker = {"duration_s": 1, "trigger": ll.Sync(retry=ll.Retry(attempts=3))}
     with pytest.warns(ll.SetupWarning, match="put it on the calling step"):
-        application({"calls": "worker"}, worker={"duration_s": 1, "trigger": ll.Sync(retry=ll.Retry(attempts=3))})
+        warn_of_setup(application({"calls": "worker"}, worker=worker))
 
 
 def test_a_copy_with_other_functions_cannot_be_changed_in_place():

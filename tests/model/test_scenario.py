@@ -2,7 +2,6 @@ import copy
 import math
 import pickle
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pytest
 from hypothesis import given
 
 import lambdalab as ll
+from lambdalab.model.lint import warn_of_setup
 from tests.engine.scenarios import scenarios
 
 API = {"duration_s": 0.1, "traffic": {"kind": "poisson", "rate_per_s": 40}}
@@ -70,8 +70,7 @@ def test_a_file_means_what_python_does(tmp_path, spelt):
 def test_any_scenario_survives_a_file_and_a_pickle(tmp_path_factory, original):
     path = tmp_path_factory.mktemp("saved") / "scenario.toml"
     ll.save_scenario(original, path)
-    with warnings.catch_warnings(action="ignore", category=ll.SetupWarning):
-        assert ll.load_scenario(path) == original == pickle.loads(pickle.dumps(original))
+    assert ll.load_scenario(path) == original == pickle.loads(pickle.dumps(original))
 
 
 @pytest.mark.parametrize(
@@ -154,7 +153,7 @@ def test_all_but_a_hundred_can_be_reserved(limit, most):
 
 def test_arrivals_past_the_horizon_are_not_dropped_in_silence():
     with pytest.warns(ll.SetupWarning, match="api: 2 listed requests come at or after horizon_s"):
-        scenario(traffic=ll.Times(at_s=[1, 3600, 4000])).replace({"horizon_s": 3600})
+        warn_of_setup(scenario(traffic=ll.Times(at_s=[1, 3600, 4000])).replace({"horizon_s": 3600}))
 
 
 def test_settings_go_by_name_and_a_year_needs_no_quotes():

@@ -3,6 +3,7 @@
 import pytest
 
 import lambdalab as ll
+from lambdalab.model.lint import warn_of_setup
 
 ONE_A_SECOND = ll.Poisson(rate_per_s=1)
 
@@ -87,4 +88,4 @@ def test_every_source_needs_a_handler():
 
 def test_advice_names_its_source():
     with pytest.warns(ll.SetupWarning, match="sources.orders: visibility_timeout_s"):
-        shop().replace({"worker.timeout_s": 60})
+        warn_of_setup(shop().replace({"worker.timeout_s": 60}))

@@ -6,6 +6,7 @@ import pytest
 
 import lambdalab as ll
 from lambdalab.model.application import links
+from lambdalab.model.lint import warn_of_setup
 
 
 def shop(step, table=None, **more):
@@ -19,8 +20,9 @@ def reader(table="Orders", **trigger):
 
 
 def test_units_that_are_not_stated_are_unknown():
+    scenario = shop({})
     with pytest.warns(ll.SetupWarning, match="api.steps.0.write_units: is unknown"):
-        scenario = shop({})
+        warn_of_setup(scenario)
     (path,) = scenario.unknown_units()
     assert scenario.replace({path: 1}).unknown_units() == []
     assert shop({"read_units": 0.5}).unknown_units() == []
@@ -69,5 +71,6 @@ def test_refuses(make, message):
 
 def test_a_borrow_timeout_that_aws_no_longer_allows_opens_with_a_warning():
     assert ll.Proxy(borrow_timeout_s=300).borrow_timeout_s == 300
-    with pytest.warns(ll.SetupWarning, match="AWS refuses more than 300"):
-        assert ll.Dependency(proxy={"borrow_timeout_s": 1_800}).proxy.borrow_timeout_s == 1_800
+    scenario = shop({"read_units": 1}).replace({"dependencies.db": {"proxy": {"borrow_timeout_s": 1_800}}})
+    with pytest.warns(ll.SetupWarning, match="db.proxy.borrow_timeout_s: is 1800, but AWS refuses more than 300"):
+        warn_of_setup(scenario)

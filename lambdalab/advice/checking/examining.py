@@ -54,22 +54,20 @@ def examine(
     # These load the engine and pandas, which a file that is refused need not wait for.
     from lambdalab.advice.assessment import at_traffic
     from lambdalab.advice.diagnosis import Diagnosis
-    from lambdalab.advice.experiment import quietly
     from lambdalab.advice.findings import gravest_first, settings
     from lambdalab.advice.findings.template_words import with_fix_worded
 
     acceptances = Acceptances(template.accepted if template else {}, accepted)
     version, declared = Version([], {}, acceptances, template), template.functions if template else {}
     version.file_text = file.text if file else ""
-    with quietly():  # the findings say it
-        scenario = file and file.scenario(template, [name for name in declared if settings.cannot_run(declared[name])])
-        if scenario:
-            asked = at_traffic(scenario, traffic)
-            _take(version, Diagnosis(asked, seed, prices, template, traffic, not is_base, acceptances.of))
-            version.template = template and replace(template, unread=list(scenario.unread))  # less those it settles
-        elif template:
-            found = settings.of_template(template, prices or Prices())
-            version.findings = gravest_first(with_fix_worded(one, template) for one in found)
+    scenario = file and file.scenario(template, [name for name in declared if settings.cannot_run(declared[name])])
+    if scenario:
+        asked = at_traffic(scenario, traffic)
+        _take(version, Diagnosis(asked, seed, prices, template, traffic, not is_base, acceptances.of))
+        version.template = template and replace(template, unread=list(scenario.unread))  # less those it settles
+    elif template:
+        found = settings.of_template(template, prices or Prices())
+        version.findings = gravest_first(with_fix_worded(one, template) for one in found)
     for name, function in declared.items():
         read = function.settings()
         for key, value in function.supplied.items():

@@ -24,7 +24,7 @@ from lambdalab.simulation.cost import charges, if_idle_usd
 from lambdalab.simulation.invocation_columns import invocation_columns, version_labels
 from lambdalab.simulation.period_metrics import function_columns, tidy
 from lambdalab.simulation.result import Result
-from lambdalab.simulation.simulate import simulate
+from lambdalab.simulation.simulate import simulate_variant
 from lambdalab.support.formats import IF_AS_BUSY, seconds
 from lambdalab.templates.description import Template
 
@@ -139,7 +139,8 @@ def _with_rows(result: Result) -> Result:
     if _has_rows(result) or rows > MOST_ROWS:
         return result
     is_short = max(one["finished_s"] for one in totals) <= SHORT_RUN_S
-    return simulate(result.scenario, result.seed, min(result.period_s, 1) if is_short else result.period_s, record=True)
+    period_s = min(result.period_s, 1) if is_short else result.period_s
+    return simulate_variant(result.scenario, result.seed, period_s, record=True, progress=True)
 
 
 def _calls(result: Result, name: str) -> Calls:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from lambdalab.advice.experiment import in_order, quietly
+from lambdalab.advice.experiment import in_order
 from lambdalab.advice.parts import scenario_of
 from lambdalab.advice.sizing.application import ApplicationSizing, Asked
 from lambdalab.simulation.cost import charges
@@ -55,10 +55,9 @@ def _pieces(application: ApplicationSizing, sharing: Sharing) -> Iterator[Applic
 
 def _with_functions_sized(piece: ApplicationSizing, sharing: Sharing) -> ApplicationSizing:
     """The dearest function comes first, so that it gets what slack its callers have."""
-    with quietly():
-        lines = {} if piece.lacks else charges(piece.experiment.run({}).month(), piece.asked.prices)
-        for name in sorted(piece.scenario.functions, key=lambda name: -sum(lines.get(name, {}).values())):
-            piece.of_part(piece.experiment.graph.through([name], sharing)).size_with_the_rest(name)
+    lines = {} if piece.lacks else charges(piece.experiment.run({}).month(), piece.asked.prices)
+    for name in sorted(piece.scenario.functions, key=lambda name: -sum(lines.get(name, {}).values())):
+        piece.of_part(piece.experiment.graph.through([name], sharing)).size_with_the_rest(name)
     return piece
 
 

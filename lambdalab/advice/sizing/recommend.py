@@ -3,7 +3,6 @@
 import math
 
 from lambdalab.advice.assessment import at_traffic
-from lambdalab.advice.experiment import quietly
 from lambdalab.advice.sizing.application import ApplicationSizing, Asked, requests_by_function
 from lambdalab.advice.sizing.recommendation import Recommendation
 from lambdalab.advice.sizing.stack import size_stack
@@ -11,6 +10,7 @@ from lambdalab.advice.sizing.stack_recommendation import StackRecommendation
 from lambdalab.advice.unknowns import cannot_be_run
 from lambdalab.advice.workload import RUN_REQUESTS
 from lambdalab.aws.prices import Prices
+from lambdalab.model.lint import warn_of_setup
 from lambdalab.model.scenario import Scenario
 from lambdalab.simulation.workers import check_jobs
 from lambdalab.support import checks
@@ -74,8 +74,9 @@ def recommend(
     >>> advice.provisioned, advice.binding
     (20, 'p99')
     """
-    with quietly(), counting_runs("Searching"):
+    with counting_runs("Searching"):
         scenario = at_traffic(scenario, traffic).ordinary()
+        warn_of_setup(scenario)
         if p99_s is not None:
             checks.require(lambda value: 0 < value < math.inf, "a number of seconds above 0", p99_s=p99_s)
         checks.require(

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lambdalab.advice.experiment import quietly
 from lambdalab.advice.findings.settings.known import QUEUES, Known, fault, known_of_trigger
 from lambdalab.aws import limits
 from lambdalab.model.base import FieldError
@@ -82,8 +81,7 @@ def _arguments(known: Known) -> dict[str, Any]:
 def _first_error(values: Known) -> tuple[str, str] | None:
     """The key that the model refuses first, and its reason."""
     try:
-        with quietly():
-            Function(**_arguments(values), duration_s=0, traffic=Poisson(rate_per_s=0))
+        Function(**_arguments(values), duration_s=0, traffic=Poisson(rate_per_s=0))
     except FieldError as error:
         key, _, reason = str(error).partition(": ")
         return key, reason

@@ -43,7 +43,7 @@ def test_what_cannot_be_told_is_null(tmp_path):
 def test_advice_is_one_line_and_the_run_goes_on(tmp_path):
     done = command(tmp_path, API + 'timeout_s = 60\ntrigger = { kind = "sqs" }')
     assert (done.returncode, done.stderr.count("\n")) == (0, 1)
-    assert done.stderr.startswith("warning: visibility_timeout_s, 30, is below timeout_s, 60")
+    assert done.stderr.startswith("warning: api: visibility_timeout_s, 30, is below timeout_s, 60")
     assert "requests" in done.stdout
 
 

@@ -35,10 +35,11 @@ def answer(calls: int, reserved: int | None, duration_s: Duration, seed: int = 0
     )
     quota = max(ACCOUNT_CONCURRENCY, (reserved or 0) + UNRESERVED_FLOOR)
     spike = ll.Scenario(functions={"worker": worker}, account=ll.Account(concurrency=quota), horizon_s=1)
+    replications = 5 if calls <= 1000 else 1
     runs = ll.sweep(
         lambda policy: spike.replace({"worker.trigger.retry": retries[policy]}),
         {"policy": list(retries)},
-        replications=5 if calls <= 1000 else 1,
+        replications=replications,
         seed=seed,
         jobs=1,
     ).set_index("policy")
@@ -62,7 +63,8 @@ def answer(calls: int, reserved: int | None, duration_s: Duration, seed: int = 0
     )
     caption = (
         f"The SDK makes up to {retries[_SDK].attempts} attempts, and the other policies make up to {attempts:,}. "
-        "A dash means that some calls never get through."
+        "A dash means that some calls never get through. "
+        f"Each row comes from only {counted(replications, 'simulated run')}, so the times vary a little by chance."
     )
     return Answer(sentences, figure, [plot.table(rows, {_FAILED: percent}, caption=caption)], rows)
 

@@ -88,5 +88,6 @@ def answer(
         "throttled batch, so read the first two bars as the ends of a rough range.",
     )
     columns = {"throttles": "Throttles", "dead_letters": "Dead letters", "finished_s": "Time to empty the queue"}
-    table = plot.table(rows.rename_axis("Kind of limit"), {"finished_s": seconds}, columns=columns)
+    caption = "A dead letter leaves the queue too, so a shorter time does not always mean that more work was done."
+    table = plot.table(rows.rename_axis("Kind of limit"), {"finished_s": seconds}, columns=columns, caption=caption)
     return Answer(sentences, figure, [table], rows[list(columns)])

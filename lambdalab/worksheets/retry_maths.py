@@ -34,14 +34,14 @@ def answer(
         in_all = requests * (1 - (1 - failure_rate) ** len(calls))
         sentences = [
             f"Expect {number(expected.mean)} errors a month from each call that is not retried, with nothing broken.",
-            f"Without retries, your {len(calls)} calls together would cause about {number(in_all)} errors. "
-            "The other counts of errors here are for one call."
-            if len(calls) > 1
-            else "",
             f"In at least 19 months out of 20, the count is {usual}.",
             f"With steady traffic, an alarm on any error would fire in {percent(rounded(bad_hours, 6))} of hours.",
             f"One retry leaves {number(rows.iloc[1, 0])} errors a month if faults never last until the retry. "
             f"It leaves {number(rows.iloc[1, 1])} if one fault in ten lasts that long.",
+            f"These counts are for one call. Without retries, your {len(calls)} calls together would cause about "
+            f"{number(in_all)} errors."
+            if len(calls) > 1
+            else "",
         ]
     worst = f"take {number(funnel.worst_s)} s" if math.isfinite(funnel.worst_s) else "never end"
     fit = f"{'fit' if funnel.fits else 'do not fit'} in a timeout of {timeout_s:g} s"
@@ -57,7 +57,7 @@ def answer(
         caption=f"Each dot is one hour of a simulated month with no retries. The month has {hourly.sum():,} errors, "
         f"and its worst hour has {hourly.max():,}.",
     )
-    caption = "The expected number of errors a month, from the formula."
+    caption = "The expected number of errors a month from one call, by the formula."
     return Answer(sentences, figure, [plot.table(rows, _errors, caption=caption)], rows)
 
 

@@ -15,14 +15,26 @@ Z_POISON, Z_RETRIED = 3, 2.5
 P99_EDGES = (0.01, 0.1)  # the error rates at which 1% of requests fail once, or twice
 
 
-def fit_logged_failures(estimates: Estimates, calls: Calls, attempts: np.ndarray | None) -> None:
+def fit_failures(estimates: Estimates, calls: Calls, attempts: np.ndarray | None, metrics: pd.DataFrame) -> None:
     """Fit errors, crashes and memory. An asynchronous function's `attempts` tell bad luck from bad events."""
-    leaks = _fit_memory(estimates, calls)
-    known = calls.outcome >= 0
-    if not known.any():
+    leaks = bool(len(calls)) and _fit_memory(estimates, calls)
+    if (calls.outcome >= 0).any():
+        _fit_logged_failures(estimates, calls, attempts, leaks)
+    metrics = metrics[metrics["Errors"].notna()] if "Errors" in metrics else metrics[:0]
+    # Only the log can tell events that always fail from the others.
+    if column(metrics, "Invocations").any() and "poison_rate" not in estimates.values:
+        _fit_measured_errors(estimates, calls, metrics)
+    elif not len(calls):
+        estimates.not_fitted("error_rate", 0.0, "the metrics lack Errors")
+    elif (calls.outcome < 0).all():
         estimates.not_fitted("error_rate", 0.0, "the export gives no status; include @message")
-        return
-    judged = known & ~calls.ended("timeout") & ~(leaks & calls.ended("out_of_memory"))
+    elif calls.errors_hidden.any():
+        reason = "this log need not show a handler's exceptions; export the Sum of Errors too"
+        estimates.not_fitted("error_rate", estimates.settings()["error_rate"], reason)
+
+
+def _fit_logged_failures(estimates: Estimates, calls: Calls, attempts: np.ndarray | None, leaks: bool) -> None:
+    judged = (calls.outcome >= 0) & ~calls.ended("timeout") & ~(leaks & calls.ended("out_of_memory"))
     raised, died = calls.ended("error"), judged & calls.ended("crash", "out_of_memory")
     count = max(int(judged.sum()), 1)
     error_rate, crash_rate = raised.sum() / count, rounded(died.sum() / count, 3)
@@ -31,9 +43,6 @@ def fit_logged_failures(estimates: Estimates, calls: Calls, attempts: np.ndarray
         error_rate, poison_rate, evidence = poison
         estimates.fitted("poison_rate", rounded(poison_rate, 3), evidence)
     estimates.fitted("error_rate", min(rounded(error_rate, 3), 1 - crash_rate), evidence)
-    if calls.errors_hidden.any():
-        reason = "this log need not show a handler's exceptions; export the Sum of Errors too"
-        estimates.not_fitted("error_rate", estimates.settings()["error_rate"], reason)
     if crash_rate:
         estimates.fitted("crash_rate", crash_rate, f"the runtime died in {died.sum():,} of {count:,}")
     if not leaks and (full := int((calls.ended("out_of_memory") | (calls.ended("timeout") & calls.full)).sum())):
@@ -77,23 +86,15 @@ def _fit_memory(estimates: Estimates, calls: Calls) -> bool:
     return True
 
 
-def fit_measured_errors(estimates: Estimates, calls: Calls, metrics: pd.DataFrame) -> None:
+def _fit_measured_errors(estimates: Estimates, calls: Calls, metrics: pd.DataFrame) -> None:
     """Fit the error rate to the Errors metric, which also counts what a log lacks or cannot show."""
-    metrics = metrics[metrics["Errors"].notna()] if "Errors" in metrics else metrics[:0]
     errors, invocations = column(metrics, "Errors").sum(), column(metrics, "Invocations").sum()
-    if not invocations:
-        if not len(calls):
-            estimates.not_fitted("error_rate", 0.0, "the metrics lack Errors")
-        return
-    if "poison_rate" in estimates.values:  # only the log can tell those from the others
-        return
     # The metric counts timeouts and crashes too, which have their own settings.
     otherwise = (calls.failed & ~calls.ended("error")).sum() / max(len(calls), 1)
     timed_out = calls.ended("timeout").sum() / max(len(calls), 1)
     error_rate = max(errors / invocations - otherwise, 0) / max(1 - timed_out, 1e-9)
     error_rate = min(rounded(round(error_rate, 9), 3), 1 - estimates.settings().get("crash_rate", 0))
     estimates.fitted("error_rate", error_rate, f"the metrics count {errors:,.0f} errors in {invocations:,.0f}")
-    estimates.notes = [note for note in estimates.notes if not note.startswith("error_rate")]
 
 
 def check_retried_share(estimates: Estimates, invocations: float) -> None:

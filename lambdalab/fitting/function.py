@@ -11,7 +11,7 @@ from lambdalab.fitting.batches import fit_per_record
 from lambdalab.fitting.cpu_share import fit_cpu_share
 from lambdalab.fitting.durations import MIN_TAIL_CALLS, fit_handler, fit_measured_duration, mean_duration_s
 from lambdalab.fitting.estimates import Estimates, Given, column
-from lambdalab.fitting.failures import check_retried_share, fit_logged_failures, fit_measured_errors
+from lambdalab.fitting.failures import check_retried_share, fit_failures
 from lambdalab.fitting.logged_traffic import peak_concurrency
 from lambdalab.fitting.settings import fit_settings
 from lambdalab.fitting.triggers import attempts_of, fit_trigger
@@ -73,14 +73,13 @@ def fit_function(observed: Observed, given: Given) -> FunctionFit:
     if len(current):
         fit_handler(estimates, current, proved_timeout_s(current))
         _check_still_current(estimates, current, observed.metrics)
-        shows_retries = isinstance(trigger, Async) and observed.is_whole
-        fit_logged_failures(estimates, current, attempts_of(calls, trigger)[rows[0]] if shows_retries else None)
     else:
         fit_measured_duration(estimates, recent)
+    shows_retries = isinstance(trigger, Async) and observed.is_whole
+    fit_failures(estimates, current, attempts_of(calls, trigger)[rows[0]] if shows_retries else None, recent)
     if isinstance(trigger, Batched) and (trigger.batch_size > 1 or "per_record_s" in given):
         fit_per_record(estimates, recent, given.get("per_record_s"))
     fit_cpu_share(estimates, by_revision, recent, given.get("cpu_share"))
-    fit_measured_errors(estimates, current, recent)
     if not isinstance(trigger, Sync):
         check_retried_share(estimates, max(len(current), column(recent, "Invocations").sum()))
     _fit_warm_at_start(estimates, observed, current)

@@ -55,6 +55,7 @@ class Fit:
     _as_logged: Scenario  # which a template may since have changed
     _template: tuple[ScenarioFile, Template] | None = None
     _inputs: Sequence[str | PathLike[str]] = ()
+    _left_out: Sequence[str] = ()  # the notes on functions that could not be fitted
     _replay: Replay | None = None
 
     def replaying(self, replay: Replay) -> "Fit":

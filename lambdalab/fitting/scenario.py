@@ -45,8 +45,6 @@ from lambdalab.scenario_file.load_save import ScenarioFile
 from lambdalab.support.errors import InputError, SetupWarning
 from lambdalab.support.formats import counted
 
-_LEFT_OUT = "Left out"
-
 
 def fit(*sources: Any, **options: Any) -> Scenario:
     """The scenario that logs or metrics show. `explain_fit` takes the same arguments, and gives the evidence too.
@@ -61,9 +59,8 @@ def fit(*sources: Any, **options: Any) -> Scenario:
     (Steady(rate_per_s=4.0), 0.1, 2.0)
     """
     found = explain_fit(*sources, **options)
-    for note in found.notes:
-        if note.startswith(_LEFT_OUT):
-            warnings.warn(note, SetupWarning, stacklevel=2)
+    for note in found._left_out:
+        warnings.warn(note, SetupWarning, stacklevel=2)
     return found.scenario
 
 
@@ -126,7 +123,8 @@ def explain_fit(
     }
     observations = observe(*sources, template=template, parameters=parameters, since=since, until=until)
     incidents = passing(find_incidents(observations))
-    observed, notes = _fittable(without_incidents(observations, incidents, filled=True) if incidents else observations)
+    calm = without_incidents(observations, incidents, filled=True) if incidents else observations
+    observed, left_out, notes = _fittable(calm)
     names = scenario_names(observed)
     notes += [f"{name!r} is named {new!r} here: a name holds no dot." for name, new in names.items() if name != new]
     chosen = {names[name]: own for name, own in _by_function(options, observations.functions).items() if name in names}
@@ -145,7 +143,7 @@ def explain_fit(
             dict(parameters or {}),
             notes,
         )
-        found = replace(found, _inputs=[*inputs, *observations.template.files])
+        inputs += observations.template.files
     else:
         functions = {name: fit_function(one, chosen[name]) for name, one in observed.items()}
         for name, function in functions.items():
@@ -158,7 +156,8 @@ def explain_fit(
         account = fit_account(_observing(functions, whole), account_concurrency, 0)
         tables, backtests = _fit_together(functions, chosen, account)
         scenario = _scenario_of(_with_unknown_listed(tables))
-        found = Fit(scenario, notes + _notes_of(functions), tables, backtests, scenario, _inputs=inputs)
+        found = Fit(scenario, notes + _notes_of(functions), tables, backtests, scenario)
+    found = replace(found, _inputs=inputs, _left_out=left_out)
     return found.replaying(Replay.on(found.scenario, incidents, observations.functions, names)) if incidents else found
 
 
@@ -268,8 +267,8 @@ def _notes_of(functions: Mapping[str, FunctionFit]) -> list[str]:
     return notes_about({name: [note.rstrip(".") for note in one.estimates.notes] for name, one in functions.items()})
 
 
-def _fittable(observations: Observations) -> tuple[dict[str, Observed], list[str]]:
-    """The functions that can be fitted, each with only its timed calls; and notes, which name the others."""
+def _fittable(observations: Observations) -> tuple[dict[str, Observed], list[str], list[str]]:
+    """The functions that can be fitted, each with only its timed calls; a note on each other one; and all the notes."""
     if observations.metrics.empty and math.isnan(observations.first_s):
         raise InputError(
             "the log has no timestamps, so its traffic cannot be fitted; "
@@ -296,10 +295,11 @@ def _fittable(observations: Observations) -> tuple[dict[str, Observed], list[str
         raise InputError(f"nothing could be fitted: {next(iter(left_out.values()), 'no invocation has a time')}")
     if len(functions) > MAX_FUNCTIONS:
         raise InputError(f"the input has {len(functions):,} functions, over the limit of {MAX_FUNCTIONS:,}; fit some")
-    notes = observations.notes + [f"{_LEFT_OUT}: {name}, because {reason}." for name, reason in left_out.items()]
+    notes_on_left_out = [f"Left out: {name}, because {reason}." for name, reason in left_out.items()]
+    notes = observations.notes + notes_on_left_out
     if untimed:
         notes.append(f"The fit leaves out {counted(untimed, 'invocation')} with no time.")
-    return functions, notes
+    return functions, notes_on_left_out, notes
 
 
 def _by_function(options: Mapping[str, Any], names: Collection[str]) -> dict[str, dict[str, Any]]:

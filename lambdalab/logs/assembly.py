@@ -61,7 +61,8 @@ def assemble_invocations(collector: Collector) -> pd.DataFrame | None:
     functions, named_by_file = ([EDGE_PREFIX.sub("", name) for name in names] for names in (functions, named_by_file))
     codes, inits = pd.factorize(np.array(functions, object))[0], others["kind"] == LogEvent.INIT_START
     custom, java = (codes[others["stream"][inits & (others["detail"] == kind)]] for kind in (CUSTOM_RUNTIME, JAVA))
-    reports["errors_hidden"] = hidden_errors(collector, reports, codes, custom)
+    reports["errors_hidden"], notes_on_errors = hidden_errors(reports, codes, custom)
+    collector.notes |= dict.fromkeys(notes_on_errors)
     reports["free_restore"] = reports["restored"] & np.isin(codes, java)[reports["stream"]]
     note_caveats(collector, reports, others, is_named)
     if len(named_by_file) > 1:
@@ -90,7 +91,7 @@ def assemble_invocations(collector: Collector) -> pd.DataFrame | None:
             **reports,
         }
     )
-    table.attrs["named_by_file"] = named_by_file
+    table.attrs.update(named_by_file=named_by_file, notes_on_errors=notes_on_errors)
     return table
 
 

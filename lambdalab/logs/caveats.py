@@ -7,12 +7,11 @@ from lambdalab.logs.collector import Collector
 from lambdalab.logs.events import ERROR, SUCCESS, UNKNOWN, LogEvent
 from lambdalab.logs.starts import COLD, RESTORED, WARM
 
-NEEDS_ERRORS_METRIC = "so the log cannot tell how many failed. The Errors metric can."
 _EMULATED_INIT_MS = 5  # no real runtime starts so fast
 
 
-def hidden_errors(collector: Collector, reports: Columns, codes: np.ndarray, custom: np.ndarray) -> np.ndarray:
-    """The seeming successes that a handler's exception would have left just the same.
+def hidden_errors(reports: Columns, codes: np.ndarray, custom: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """The seeming successes that a handler's exception would have left just the same, and a note for each cause.
 
     `codes` numbers each stream's function, and `custom` lists those on a custom runtime.
     """
@@ -24,12 +23,12 @@ def hidden_errors(collector: Collector, reports: Columns, codes: np.ndarray, cus
         "A custom runtime may log a handler's exception in any words, or not at all": on_unknown_runtime,
         "Some lines at level ERROR read the same whether or not the handler caught the error": reports["doubtful"],
     }
-    hidden = np.zeros(len(reports["stream"]), bool)
+    hidden, notes = np.zeros(len(reports["stream"]), bool), []
     for cause, rows in causes.items():
         if (rows := rows & (reports["outcome"] == SUCCESS)).any():
-            collector.note(f"{cause}, {NEEDS_ERRORS_METRIC}")
+            notes.append(f"{cause}, so the log cannot tell how many failed. The Errors metric can.")
             hidden |= rows
-    return hidden
+    return hidden, notes
 
 
 def note_caveats(collector: Collector, reports: Columns, others: Columns, is_named: np.ndarray) -> None:

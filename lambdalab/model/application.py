@@ -151,19 +151,21 @@ def check_wiring(
     for link in links(functions):
         if fault := _fault_of(link, functions, dependencies, workflows):
             key = "trigger.authorizer.function" if link.kind == "authorizer" else f"steps.{link.index}.{link.kind}"
-            raise FieldError(f"functions.{path_of(link.source, key)}: {fault}")
+            raise FieldError(f"functions.{path_of(link.source, key)}", fault)
     fed = first_entries(functions, [*entries, *workflows])  # a workflow that nothing starts is `Scenario.missing`
     for name in functions:
         if not fed[name]:
             raise FieldError(
-                f"functions.{path_of(name, 'traffic')}: is required, since nothing feeds {name!r}; add it, or a "
-                "step that calls or sends to it from a function that has traffic"
+                f"functions.{path_of(name, 'traffic')}",
+                f"is required, since nothing feeds {name!r}",
+                "add it, or a step that calls or sends to it from a function that has traffic",
             )
     for loop in detected_loops(functions):
         if len(guarded := guarded_functions(functions, loop)) > MAX_LOOP:
             raise FieldError(
-                f"functions.{guarded[0]}.recursion: {len(guarded)} functions in one loop is over the limit of "
-                f"{MAX_LOOP}; set recursion = 'allow' on all but a few of them"
+                f"functions.{guarded[0]}.recursion",
+                f"{len(guarded)} functions in one loop is over the limit of {MAX_LOOP}",
+                "set recursion = 'allow' on all but a few of them",
             )
 
 

@@ -30,19 +30,30 @@ _RULES = {
 
 
 class FieldError(InputError):
-    """An input error whose message starts with the dotted path of the field at fault."""
+    """An input error in the setting at a dotted `path`."""
+
+    def __init__(self, path: str, cause: str, remedy: str = "") -> None:
+        super().__init__(path, cause, remedy)
+        self.path, self.cause, self.remedy = path, cause, remedy
+
+    def __str__(self) -> str:
+        reason = f"{self.cause}; {self.remedy}" if self.remedy else self.cause
+        return f"{self.path}: {reason}" if self.path else reason
+
+    def at(self, *keys: str) -> "FieldError":
+        """The same error, at the path that these keys make."""
+        return FieldError(".".join(filter(None, keys)), self.cause, self.remedy)
 
 
-def _one_line(error: ErrorDetails) -> str:
+def _field_error(error: ErrorDetails) -> FieldError:
     path = ".".join(str(part) for part in error["loc"])
     context = error.get("ctx", {})
     if cause := context.get("error"):
-        joint = "." if isinstance(cause, FieldError) else ": "
-        return f"{path}{joint}{cause}" if path else str(cause)
+        return cause.at(path, cause.path) if isinstance(cause, FieldError) else FieldError(path, str(cause))
     if error["type"] == "missing":
-        return f"{path}: is required; add it"
+        return FieldError(path, "is required", "add it")
     rule = _RULES[error["type"]].format(**context) if error["type"] in _RULES else error["msg"]
-    return f"{path}: {rule.replace('Input should', 'must')}, not {error['input']!r:.60}"
+    return FieldError(path, f"{rule.replace('Input should', 'must')}, not {error['input']!r:.60}")
 
 
 class FrozenDict(dict[str, Any]):
@@ -78,19 +89,19 @@ class Model(BaseModel):
             raise InputError(f"{type(self).__name__}: give each setting by name, as in {first}=...")
         for name, value in fields.items():
             if name not in known:
-                raise FieldError(f"{name}: {unknown('key', name, known)}")
+                raise FieldError(name, unknown("key", name, known))
             if isinstance(value, bool) and known[name].annotation not in (bool, bool | None):
-                raise FieldError(f"{name}: is not a true-or-false setting; give it a number or a table")
+                raise FieldError(name, "is not a true-or-false setting", "give it a number or a table")
             if isinstance(value, int) and 0 < value < 10_000 and str(value) in get_args(known[name].annotation):
                 fields[name] = str(value)  # preset = 2020, with no quotes
             if isinstance(value, Model) and get_origin(known[name].annotation) is tuple:
-                raise FieldError(f"{name}: must be a list, even of one; put it in square brackets")
+                raise FieldError(name, "must be a list, even of one", "put it in square brackets")
             if hasattr(value, "tolist"):  # NumPy and pandas values
                 fields[name] = np.asarray(value).tolist()
         try:
             super().__init__(**fields)
         except ValidationError as error:
-            raise FieldError(_one_line(error.errors()[0])) from None
+            raise _field_error(error.errors()[0]) from None
 
     @field_validator("*")
     @classmethod
@@ -160,7 +171,7 @@ def _replaced(target: Any, changes: Mapping[str, Any]) -> Any:
         if isinstance(target, tuple):
             head = next((str(i) for i, item in enumerate(target) if getattr(item, "name", None) == head), head)
         if head not in known and (rest or not isinstance(target, Mapping)):
-            raise FieldError(f"{head}: {unknown('key', head, known)}")
+            raise FieldError(head, unknown("key", head, known))
         if rest:
             nested.setdefault(head, {})[rest] = value
         else:
@@ -168,11 +179,11 @@ def _replaced(target: Any, changes: Mapping[str, Any]) -> Any:
     for head, inner in nested.items():
         current = parts[head] if head in parts else getattr(target, head)
         if not isinstance(current, Model | Mapping | tuple):
-            raise FieldError(f"{head}: is {current!r}, which has no {next(iter(inner))!r}; set {head} as a whole")
+            raise FieldError(head, f"is {current!r}, which has no {next(iter(inner))!r}", f"set {head} as a whole")
         try:
             parts[head] = _replaced(current, inner)
         except FieldError as error:
-            raise FieldError(f"{head}.{error}") from None
+            raise error.at(head, error.path) from None
     if isinstance(target, Model):
         return target._rebuilt(parts, changes)
     return tuple(parts.values()) if isinstance(target, tuple) else parts
@@ -192,7 +203,7 @@ def of_kind(family: type[Model], value: Any) -> Any:
     if not isinstance(value, Mapping) or "kind" not in value:
         raise ValueError(f"needs a table with a kind ({', '.join(kinds)}), not {value!r:.60}")
     if not isinstance(value["kind"], str) or value["kind"] not in kinds:
-        raise FieldError(f"kind: {unknown('kind', value['kind'], kinds)}")
+        raise FieldError("kind", unknown("kind", value["kind"], kinds))
     return kinds[value["kind"]](**value)
 
 

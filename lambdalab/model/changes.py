@@ -81,11 +81,11 @@ class Change(Model):
     @model_validator(mode="after")
     def _does_something(self) -> Self:
         if not self.set and self.redrive is None:
-            raise FieldError("set: a change needs settings to set, or a function to redrive; add one")
+            raise FieldError("set", "a change needs settings to set, or a function to redrive", "add one")
         if self.rate_per_s is not None and self.redrive is None:
-            raise FieldError("rate_per_s: is the speed of a redrive; for traffic, set 'NAME.traffic.rate_per_s'")
+            raise FieldError("rate_per_s", "is the speed of a redrive", "for traffic, set 'NAME.traffic.rate_per_s'")
         if self.until_s is not None and self.until_s < self.at_s:
-            raise FieldError(f"until_s: {self.until_s:g} is before at_s, {self.at_s:g}; it is a time, not a length")
+            raise FieldError("until_s", f"{self.until_s:g} is before at_s, {self.at_s:g}", "it is a time, not a length")
         return self
 
     def redrive_rate_per_s(self) -> float:
@@ -131,7 +131,7 @@ def timeline(
                 for owner, key, new in _settings(path, value, owners, full_path):
                     by_owner[owner][index][key] = new
             except InputError as error:
-                raise FieldError(f"changes.{index}.set: {error}") from None
+                raise FieldError(f"changes.{index}.set", str(error)) from None
     phases = [phase for owner, sets in by_owner.items() for phase in _phases(owner, owners[owner], changes, sets)]
     return tuple(sorted(phases, key=lambda phase: phase.at_s))
 
@@ -158,7 +158,7 @@ def _settings(
         if wanted_key in ("traffic", key)
     ]
     if wanted_owner and not multiplied:
-        raise FieldError(f"{path}: {NOTHING_TO_MULTIPLY}")
+        raise FieldError(path, NOTHING_TO_MULTIPLY)
     yield from multiplied
 
 
@@ -176,9 +176,9 @@ def split(path: str, owners: Mapping[str, Model]) -> tuple[str, str]:
     owner, key = ".".join(words[:length]), ".".join(words[length:])
     if owner not in owners and key and words[0] in NAMED_TABLES:
         names = [one.partition(".")[2] for one in owners if one.startswith(words[0])]
-        raise FieldError(f"{owner}: {unknown('name', words[1], names)}")
+        raise FieldError(owner, unknown("name", words[1], names))
     if owner not in owners or not key:
-        raise FieldError(f"{path}: cannot change during a run; set a key of a function, a dependency or the account")
+        raise FieldError(path, "cannot change during a run", "set a key of a function, a dependency or the account")
     return owner, key
 
 
@@ -204,7 +204,7 @@ def _phases(owner: str, base: Model, changes: Sequence[Change], sets: Mapping[in
             settings = base.replace(values) if values else base
             _check_changeable(base, settings, "")
         except FieldError as error:
-            raise FieldError(f"changes.{indices[-1]}.set: {owner.removeprefix('functions.')}.{error}") from None
+            raise FieldError(f"changes.{indices[-1]}.set", f"{owner.removeprefix('functions.')}.{error}") from None
         yield Phase(at_s, owner, settings)
 
 
@@ -229,7 +229,7 @@ def _check_changeable(old: Any, new: Any, path: str) -> None:
         if old.provisioned != new.provisioned and not type(old.provisioned) is type(new.provisioned) is int:
             changed.append("provisioned")
     if changed:
-        raise FieldError(f"{path}{changed[0]}: cannot change during a run; compare two scenarios instead")
+        raise FieldError(f"{path}{changed[0]}", "cannot change during a run", "compare two scenarios instead")
     if isinstance(old, Dependency) and old.table:
         _check_changeable(old.table, new.table, "table.")
     if isinstance(old, Function | Source):

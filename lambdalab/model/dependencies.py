@@ -63,7 +63,7 @@ class Table(Model):
     def _has_one_capacity_mode(self) -> Self:
         on_demand_keys = [key for key in self.settings() if key.startswith(("warm_", "max_"))]
         if self.is_provisioned() and on_demand_keys:
-            raise FieldError(f"{on_demand_keys[0]}: is for an on-demand table, and this one is provisioned; remove it")
+            raise FieldError(on_demand_keys[0], "is for an on-demand table, and this one is provisioned", "remove it")
         return self
 
     def is_provisioned(self) -> bool:
@@ -110,7 +110,9 @@ class Dependency(Endpoint):
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
         if self.table and (self.proxy or self.connections is not None):
-            raise FieldError("table: a DynamoDB table has no limit on connections, and no proxy; remove that setting")
+            raise FieldError(
+                "table", "a DynamoDB table has no limit on connections, and no proxy", "remove that setting"
+            )
         if not self.proxy and self.connections and self.connections_per_environment > self.connections:
-            raise FieldError(f"connections_per_environment: is above connections, {self.connections}; lower it")
+            raise FieldError("connections_per_environment", f"is above connections, {self.connections}", "lower it")
         return self

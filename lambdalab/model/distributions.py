@@ -119,7 +119,7 @@ class LogNormal(Distribution):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.p99 < self.median:
-            raise FieldError(f"p99: {self.p99:g} is below the median, {self.median:g}; raise it or swap them")
+            raise FieldError("p99", f"{self.p99:g} is below the median, {self.median:g}", "raise it or swap them")
         return self
 
     @property
@@ -158,7 +158,7 @@ class Uniform(Distribution):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.high < self.low:
-            raise FieldError(f"high: {self.high:g} is below low, {self.low:g}; raise it or swap them")
+            raise FieldError("high", f"{self.high:g} is below low, {self.low:g}", "raise it or swap them")
         return self
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
@@ -195,9 +195,9 @@ class Empirical(Distribution):
         if shares is None:
             return self
         if len(shares) != len(self.values) or (shares[0], shares[-1]) != (0, 1) or list(shares) != sorted(shares):
-            raise FieldError("quantiles: give one for each value, rising from 0 to 1")
+            raise FieldError("quantiles", "give one for each value, rising from 0 to 1")
         if list(self.values) != sorted(self.values):
-            raise FieldError("values: must rise with their quantiles; sort them")
+            raise FieldError("values", "must rise with their quantiles", "sort them")
         return self
 
     def sampler(self, rng: np.random.Generator) -> Sampler:

@@ -39,7 +39,7 @@ def check_names(table: str, names: Iterable[str]) -> None:
     """Refuses a name that a dotted path could not hold."""
     for name in names:
         if not re.fullmatch(NAME, name):
-            raise FieldError(f"{table}: {name!r:.60} cannot be a name; use 1 to 200 characters and no dot")
+            raise FieldError(table, f"{name!r:.60} cannot be a name", "use 1 to 200 characters and no dot")
 
 
 def overlap(path: str, other: str) -> bool:
@@ -104,7 +104,7 @@ class Source(Model):
 def _check_step_names(steps: Iterable[Step]) -> None:
     names = [step.name for step in steps if step.name]
     if len(set(names)) < len(names):
-        raise FieldError(f"steps: two are named {max(names, key=names.count)!r:.60}; give each its own name")
+        raise FieldError("steps", f"two are named {max(names, key=names.count)!r:.60}", "give each its own name")
 
 
 class Function(Model):
@@ -270,29 +270,35 @@ class Function(Model):
         """This is no validator, since pydantic would run one again for every scenario that holds the function."""
         check_names("sources", self.sources)
         if not all(self.short_form(name).states_handler() for name in self.sources or [""]):
-            raise FieldError("duration_s: is required, unless the handler is given as steps or per_record_s; add it")
+            raise FieldError(
+                "duration_s", "is required, unless the handler is given as steps or per_record_s", "add it"
+            )
         if self.reserved is not None and self.most_provisioned() > self.reserved:
             raise FieldError(
-                f"provisioned: {self.most_provisioned()} is above reserved, {self.reserved}; lower it or raise reserved"
+                "provisioned",
+                f"{self.most_provisioned()} is above reserved, {self.reserved}",
+                "lower it or raise reserved",
             )
         _check_step_names(self.steps)
         if self.error_rate + self.crash_rate > 1:
-            raise FieldError("crash_rate: together with error_rate it is above 1; lower one of them")
+            raise FieldError("crash_rate", "together with error_rate it is above 1", "lower one of them")
         if self.edge and (self.provisioned or self.snapstart or self.architecture == "arm64"):
             raise FieldError(
-                "edge: Lambda@Edge has no provisioned concurrency, SnapStart or arm64; remove that setting"
+                "edge", "Lambda@Edge has no provisioned concurrency, SnapStart or arm64", "remove that setting"
             )
         if self.snapstart and self.provisioned:
-            raise FieldError("snapstart: AWS does not allow it with provisioned concurrency; remove one of them")
+            raise FieldError("snapstart", "AWS does not allow it with provisioned concurrency", "remove one of them")
         if self.snapstart and self.tmp_mb > limits.MIN_TMP_MB:
-            raise FieldError(f"snapstart: AWS allows it with no more than {limits.MIN_TMP_MB} MB of /tmp; lower tmp_mb")
+            raise FieldError(
+                "snapstart", f"AWS allows it with no more than {limits.MIN_TMP_MB} MB of /tmp", "lower tmp_mb"
+            )
         if self.provisioned or self.snapstart:
             field = "provisioned" if self.provisioned else "snapstart"
             if self.qualifier == "$LATEST":
-                raise FieldError(f"{field}: needs a published version or alias, not $LATEST; change the qualifier")
+                raise FieldError(field, "needs a published version or alias, not $LATEST", "change the qualifier")
             cap_s = max(limits.AHEAD_INIT_CAP_S, self.timeout_s)
             if lowest_of(self.init_s) > cap_s:
-                raise FieldError(f"init_s: with {field}, init must end within {cap_s:g} s; shorten it")
+                raise FieldError("init_s", f"with {field}, init must end within {cap_s:g} s", "shorten it")
 
     def offers_snapstart(self) -> bool | None:
         """Whether its runtime has SnapStart. None if that is not stated, or is a language without its version."""

@@ -45,9 +45,9 @@ class Schedule(AutoScaling):
     @model_validator(mode="after")
     def _paired(self) -> Self:
         if len(self.count) != len(self.at_hour):
-            raise FieldError(f"count: give one for each of the {len(self.at_hour)} hours in at_hour")
+            raise FieldError("count", f"give one for each of the {len(self.at_hour)} hours in at_hour")
         if len(set(self.at_hour)) < len(self.at_hour):
-            raise FieldError("at_hour: an hour is given twice; remove one")
+            raise FieldError("at_hour", "an hour is given twice", "remove one")
         return self
 
     def actions(self, start_hour_utc: float = 0) -> list[tuple[float, int]]:
@@ -87,7 +87,7 @@ class Tracking(AutoScaling):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.max < self.at_start():
-            raise FieldError(f"max: {self.max} is below {self.at_start()}, the least; raise it")
+            raise FieldError("max", f"{self.max} is below {self.at_start()}, the least", "raise it")
         return self
 
     def at_start(self, start_hour_utc: float = 0) -> int:

@@ -165,7 +165,7 @@ class Trace(_Replay):
             values, period_s = read_trace(self.file, self.column, self.row)
             recorded = Times(at_s=values) if period_s is None else Counts(counts=values, period_s=period_s)
         except (InputError, OSError) as error:
-            raise FieldError(f"file: {error}") from None
+            raise FieldError("file", str(error)) from None
         self._recorded = recorded.scaled(self.scale)
 
     def scaled(self, factor: float) -> Traffic:

@@ -106,7 +106,7 @@ class Retry(Model):
     @model_validator(mode="after")
     def _one_kind_of_ceiling(self) -> Self:
         if self.jitter == "decorrelated" and self.throttle_jitter:
-            raise FieldError("throttle_jitter: cannot be mixed with decorrelated jitter; remove one of them")
+            raise FieldError("throttle_jitter", "cannot be mixed with decorrelated jitter", "remove one of them")
         return self
 
     @classmethod
@@ -153,5 +153,5 @@ def _preset(name: object) -> dict[str, Any]:
     if name is None:
         return {}
     if not isinstance(name, str) or name not in SDK_DEFAULTS:
-        raise FieldError(f"preset: {unknown('preset', name, SDK_DEFAULTS)}")
+        raise FieldError("preset", unknown("preset", name, SDK_DEFAULTS))
     return {"function_errors": False, **SDK_DEFAULTS[name].settings}

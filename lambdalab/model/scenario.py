@@ -118,20 +118,21 @@ class Scenario(Model):
         for table in NAMED_TABLES:
             check_names(table, getattr(self, table))
         if not re.fullmatch(_REGION, self.region):
-            raise FieldError(f"region: {self.region!r:.60} is not a Region's code; write it as in 'eu-central-1'")
+            raise FieldError("region", f"{self.region!r:.60} is not a Region's code", "write it as in 'eu-central-1'")
         self._check_allocation()
         wiring = self._wiring
         try:
             tables.check_tables(self.nodes, self.dependencies, self.path_of)
             application.check_wiring(self.nodes, self.dependencies, self.entries(), self.workflows, self.path_of)
         except FieldError as error:
-            raise FieldError(wiring.in_workflow_terms(str(error))) from None
+            path, cause = map(wiring.in_workflow_terms, (error.path, error.cause))
+            raise FieldError(path, cause, error.remedy) from None
         self._check_sources()
         for index, change in enumerate(self.changes):
             if change.redrive is not None:
                 self._check_redrive(f"changes.{index}.redrive", change.redrive)
         if sum(function.warm_at_start for function in self.functions.values()) > MAX_CONCURRENCY:
-            raise FieldError(f"functions: warm_at_start adds up to more than {MAX_CONCURRENCY:,}; lower it")
+            raise FieldError("functions", f"warm_at_start adds up to more than {MAX_CONCURRENCY:,}", "lower it")
         return self
 
     def _whole_horizon_s(self) -> float:
@@ -187,30 +188,34 @@ class Scenario(Model):
                 if self.account.reserved_by_others > _allocated(largest):
                     path = "account.reserved_by_others"
                 raise FieldError(
-                    (f"changes: at {phase.at_s:g} s, " if phase else "") + f"{path}: the functions "
-                    f"set aside {total:,} of the account's {concurrency:,}, but {limits.UNRESERVED_FLOOR} "
-                    f"must stay unreserved; lower it or raise account.concurrency to {least_concurrency(total)}"
+                    f"changes: at {phase.at_s:g} s, {path}" if phase else path,
+                    f"the functions set aside {total:,} of the account's {concurrency:,}, "
+                    f"but {limits.UNRESERVED_FLOOR} must stay unreserved",
+                    f"lower it or raise account.concurrency to {least_concurrency(total)}",
                 )
 
     def _check_sources(self) -> None:
         for name, source in self.sources().items():
             if not source.states_handler():
-                raise FieldError(f"functions.{name}.duration_s: is required, since it is invoked directly too; add it")
+                raise FieldError(
+                    f"functions.{name}.duration_s", "is required, since it is invoked directly too", "add it"
+                )
             if isinstance(source.trigger, Sync) and source.trigger.api not in (None, *self.apis):
                 reason = unknown("API", source.trigger.api, self.apis) if self.apis else "add its throttle to apis"
-                raise FieldError(f"functions.{self.path_of(name, 'trigger.api')}: {reason}")
+                raise FieldError(f"functions.{self.path_of(name, 'trigger.api')}", reason)
 
     def _check_redrive(self, place: str, name: str) -> None:
         if name not in self.sources():
-            raise FieldError(f"{place}: {unknown('function', name, self.sources())}")
+            raise FieldError(place, unknown("function", name, self.sources()))
         if not any(
             (isinstance(one.trigger, SQS) and one.trigger.max_receive_count)
             or (isinstance(one.trigger, Async) and one.trigger.on_failure != "drop")
             for one in self.versions(name)
         ):
             raise FieldError(
-                f"{place}: {name!r} has no dead-letter queue; give it an sqs trigger with max_receive_count, "
-                "or an async one with on_failure"
+                place,
+                f"{name!r} has no dead-letter queue",
+                "give it an sqs trigger with max_receive_count, or an async one with on_failure",
             )
 
     @cached_property
@@ -367,11 +372,11 @@ class Scenario(Model):
                 return f"{table}.{path}"
         example, known = next(iter(self.functions)), [*self.functions, *Scenario.model_fields]
         if head in Function.model_fields:
-            raise FieldError(f"{path}: say which function, as in '{example}.{path}'")
+            raise FieldError(path, f"say which function, as in '{example}.{path}'")
         guess = unknown("key", head, Function.model_fields)
         if not rest and "did you mean" in guess and not get_close_matches(head, known):
-            raise FieldError(f"{path}: {guess} Put the function's name before it, as in '{example}.'")
-        raise FieldError(f"{path}: {unknown('function or key', head, known)}")
+            raise FieldError(path, f"{guess} Put the function's name before it, as in '{example}.'")
+        raise FieldError(path, unknown("function or key", head, known))
 
     def ordinary(self) -> Self:
         """The same scenario without the changes that replay an incident."""
@@ -399,7 +404,7 @@ class Scenario(Model):
         if function is not None and not chosen:
             known = self.functions | self.nodes
             reason = NOTHING_TO_MULTIPLY if function in known else unknown("function", function, known)
-            raise FieldError(f"{function}.traffic: {reason}")
+            raise FieldError(f"{function}.traffic", reason)
         values: dict[str, Any] = {"changes": [self._scaled(change, factor, chosen) for change in self.changes]}
         for owner, one in self._owners.items():
             for key, traffic in traffics_of(one).items():

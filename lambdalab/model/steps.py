@@ -27,7 +27,7 @@ class Outage(Model):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.end_s < self.start_s:
-            raise FieldError(f"end_s: {self.end_s:g} is before start_s, {self.start_s:g}; swap them")
+            raise FieldError("end_s", f"{self.end_s:g} is before start_s, {self.start_s:g}", "swap them")
         return self
 
 
@@ -97,11 +97,11 @@ class Step(Endpoint):
     @model_validator(mode="after")
     def _meaningful(self) -> Self:
         if self.idempotency_key and not self.commits:
-            raise FieldError("idempotency_key: only guards a side effect; set commits = true as well")
+            raise FieldError("idempotency_key", "only guards a side effect", "set commits = true as well")
         if len(given := [key for key in ("calls", "sends", "uses") if getattr(self, key)]) > 1:
-            raise FieldError(f"{given[1]}: a step does one thing, and this one {given[0]}; make it two steps")
+            raise FieldError(given[1], f"a step does one thing, and this one {given[0]}", "make it two steps")
         if lowest_of(self.count) > MAX_COUNT:
-            raise FieldError(f"count: a fan-out may be at most {MAX_COUNT:,}; lower it")
+            raise FieldError("count", f"a fan-out may be at most {MAX_COUNT:,}", "lower it")
         return self
 
     def states_units(self) -> bool:

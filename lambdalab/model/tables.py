@@ -18,7 +18,7 @@ def check_tables(
     for name, readers in stream_readers(functions).items():
         if name not in tables:
             reason = unknown("table", name, tables) if tables else f"add a dependency {name!r} that has a table"
-            raise FieldError(f"functions.{path_of(readers[0], 'trigger.table')}: {reason}")
+            raise FieldError(f"functions.{path_of(readers[0], 'trigger.table')}", reason)
     for name, function in functions.items():
         for index, step in enumerate(function.steps):
             table = tables.get(step.uses or "")
@@ -27,9 +27,9 @@ def check_tables(
                     continue
                 place = "functions." + path_of(name, f"steps.{index}.{units}")
                 if table is None and (step.uses is None or step.uses in dependencies):
-                    raise FieldError(f"{place}: needs `uses` to name a dependency that has a table; add `table = {{}}`")
+                    raise FieldError(place, "needs `uses` to name a dependency that has a table", "add `table = {}`")
                 if table and table.is_provisioned() and getattr(table, units) is None:
-                    raise FieldError(f"dependencies.{step.uses}.table.{units}: is required, since {place} is set")
+                    raise FieldError(f"dependencies.{step.uses}.table.{units}", f"is required, since {place} is set")
 
 
 def unknown_units(

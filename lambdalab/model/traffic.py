@@ -134,7 +134,7 @@ def _mean_size(size: Distribution | float, field: str) -> float:
     else:
         sizes = np.rint(size.sample(100_000) if isinstance(size, Distribution) else size)
     if not (sizes.mean() >= 1 and sizes.max() <= MAX_CLUMP) or (isinstance(size, float) and size % 1):
-        raise FieldError(f"{field}: clumps must hold a whole number of requests, from 1 to {MAX_CLUMP:,}")
+        raise FieldError(field, f"clumps must hold a whole number of requests, from 1 to {MAX_CLUMP:,}")
     return float(sizes.mean())
 
 
@@ -205,9 +205,9 @@ class Ramp(_Shaped):
     @model_validator(mode="after")
     def _paired(self) -> Self:
         if len(self.rate_per_s) != len(self.at_s):
-            raise FieldError(f"rate_per_s: give one rate for each of the {len(self.at_s)} times in at_s")
+            raise FieldError("rate_per_s", f"give one rate for each of the {len(self.at_s)} times in at_s")
         if list(self.at_s) != sorted(self.at_s):
-            raise FieldError("at_s: times must not go back; sort them")
+            raise FieldError("at_s", "times must not go back", "sort them")
         return self
 
     def _curve(self, horizon_s: float) -> tuple[Floats, Floats]:
@@ -247,7 +247,9 @@ class Daily(_Shaped):
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
         if self.hourly and (not any(self.hourly) or {"swing", "peak_hour"} & self.model_fields_set):
-            raise FieldError("hourly: needs a level above 0, and takes the place of swing and peak_hour; remove them")
+            raise FieldError(
+                "hourly", "needs a level above 0, and takes the place of swing and peak_hour", "remove them"
+            )
         return self
 
     def starting_at(self, hour_utc: float) -> Traffic:

@@ -73,9 +73,9 @@ class Sync(Trigger):
     def _allowed(self) -> Self:
         for key in ("gateway_timeout_s", "api", "throttle", "authorizer"):
             if getattr(self, key) and not self.gateway:
-                raise FieldError(f"{key}: there is no gateway; set gateway to 'rest' or 'http'")
+                raise FieldError(key, "there is no gateway", "set gateway to 'rest' or 'http'")
         if self.gateway == "http" and self.front_timeout_s() > limits.HTTP_TIMEOUT_S:
-            raise FieldError(f"gateway_timeout_s: an HTTP API allows at most {limits.HTTP_TIMEOUT_S:g}; lower it")
+            raise FieldError("gateway_timeout_s", f"an HTTP API allows at most {limits.HTTP_TIMEOUT_S:g}", "lower it")
         return self
 
     def stops_loops(self) -> bool:
@@ -106,7 +106,9 @@ class _KeepsFailures(Filtered):
     @model_validator(mode="after")
     def _delivered_somewhere(self) -> Self:
         if self.delivery_failure_rate and self.on_failure == "drop":
-            raise FieldError("delivery_failure_rate: nothing is delivered when on_failure is 'drop'; set on_failure")
+            raise FieldError(
+                "delivery_failure_rate", "nothing is delivered when on_failure is 'drop'", "set on_failure"
+            )
         return self
 
 
@@ -211,13 +213,13 @@ class SQS(Batched):
     def _allowed(self) -> Self:
         most = limits.SQS_BATCH_SIZE
         if self.fifo_groups and self.batch_size > most:
-            raise FieldError(f"batch_size: a FIFO queue allows at most {most}; lower it")
+            raise FieldError("batch_size", f"a FIFO queue allows at most {most}", "lower it")
         if self.fifo_groups and self.batch_window_s:
-            raise FieldError("batch_window_s: a FIFO queue allows no window; remove it")
+            raise FieldError("batch_window_s", "a FIFO queue allows no window", "remove it")
         if self.batch_size > most and self.batch_window_s < 1:
-            raise FieldError(f"batch_size: above {most}, AWS needs a window; set batch_window_s to 1 or more")
+            raise FieldError("batch_size", f"above {most}, AWS needs a window", "set batch_window_s to 1 or more")
         if self.high_throughput and not self.fifo_groups:
-            raise FieldError("high_throughput: is for a FIFO queue, and a standard one has no limit; remove it")
+            raise FieldError("high_throughput", "is for a FIFO queue, and a standard one has no limit", "remove it")
         return self
 
     def calls_per_s(self, region: str) -> float | None:
@@ -288,7 +290,9 @@ class Stream(Batched, _KeepsFailures):
     @model_validator(mode="after")
     def _allowed(self) -> Self:
         if self.on_failure == "dead-letter-queue":
-            raise FieldError("on_failure: a function's dead-letter queue does not apply to streams; use 'destination'")
+            raise FieldError(
+                "on_failure", "a function's dead-letter queue does not apply to streams", "use 'destination'"
+            )
         return self
 
     def stops_loops(self) -> bool:

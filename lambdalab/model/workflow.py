@@ -119,7 +119,7 @@ class Workflow(Model):
             written = read_definition(self.definition) if isinstance(self.definition, Path) else self.definition
             self._machine = state_machine(written, self.states, self.type == "express", self.timeout_s)
         except InputError as error:
-            raise FieldError(f"definition: {error}") from None
+            raise FieldError("definition", str(error)) from None
 
     @property
     def machine(self) -> StateMachine:
@@ -133,24 +133,26 @@ class Workflow(Model):
             known = [name for name, state in states.items() if state.type in types]
             for name in getattr(self, table).keys() - known:
                 if name in states or not known:
-                    raise FieldError(f"{table}.{name}: is not a {' or '.join(types)} state; remove it")
-                raise FieldError(f"{table}.{name}: {unknown('state', name, known)}")
+                    raise FieldError(f"{table}.{name}", f"is not a {' or '.join(types)} state", "remove it")
+                raise FieldError(f"{table}.{name}", unknown("state", name, known))
         for name, count in self.items.items():
             if lowest_of(count) > MAX_ITEMS:
-                raise FieldError(f"items.{name}: a Map may have at most {MAX_ITEMS:,} items; lower it")
+                raise FieldError(f"items.{name}", f"a Map may have at most {MAX_ITEMS:,} items", "lower it")
         for name, shares in self.branches.items():
             for following in shares.keys() - states[name].choices:
-                raise FieldError(f"branches.{name}: {unknown('next state', following, states[name].choices)}")
+                raise FieldError(f"branches.{name}", unknown("next state", following, states[name].choices))
             if abs(sum(shares.values()) - 1) > SHARES_TOLERANCE:
                 raise FieldError(
-                    f"branches.{name}: the shares add up to {sum(shares.values()):g}; make them add up to 1"
+                    f"branches.{name}", f"the shares add up to {sum(shares.values()):g}", "make them add up to 1"
                 )
         for name, step in self.tasks.items():
             if "retry" in step.settings():
-                raise FieldError(f"tasks.{name}.retry: a Task retries as its definition says; set states.{name}.Retry")
+                raise FieldError(
+                    f"tasks.{name}.retry", "a Task retries as its definition says", f"set states.{name}.Retry"
+                )
         for name in self.waits:
             if (integration := states[name].integration) and not integration.waits_for_token:
-                raise FieldError(f"waits.{name}: this Task waits for no task token; set tasks.{name}.latency_s")
+                raise FieldError(f"waits.{name}", "this Task waits for no task token", f"set tasks.{name}.latency_s")
         self._check_for_endless_loops()
         return self
 
@@ -219,8 +221,9 @@ class Workflow(Model):
             stuck -= earlier
         if name := next((name for name in states if name in stuck), ""):
             raise FieldError(
-                f"definition: state {states[name].name!r:.100}: leads into a loop with no Task or Wait of its own "
-                "and no way out; add one, or give the way out a share in branches"
+                "definition",
+                f"state {states[name].name!r:.100}: leads into a loop with no Task or Wait of its own and no way out",
+                "add one, or give the way out a share in branches",
             )
 
     def missing(self) -> Iterator[tuple[str, str]]:

@@ -38,7 +38,7 @@ class Wiring:
     ) -> None:
         self.functions, self.dependencies, self.workflows = functions, dependencies, workflows
         for name in workflows.keys() & functions.keys():
-            raise FieldError(f"workflows.{name}: a function has this name too; rename one of them")
+            raise FieldError(f"workflows.{name}", "a function has this name too", "rename one of them")
         self.tasks = {name: dict(self._tasks(name)) for name in workflows}
 
     def as_function(self, name: str, workflow: Workflow) -> Function:
@@ -106,4 +106,4 @@ class Wiring:
     def _check_function_name(self, integration: Integration, place: str) -> None:
         """A name that is spelt out must be a function's. A placeholder such as ${Arn} is merely unknown."""
         if integration.service == "lambda" and integration.target and "${" not in integration.target:
-            raise FieldError(f"{place}: {unknown('function', integration.target, self.functions)}")
+            raise FieldError(place, unknown("function", integration.target, self.functions))

@@ -36,11 +36,6 @@ def revisions(calls: Calls) -> list[np.ndarray]:
     return [current, *sorted((rows for parts in found for rows in parts), key=lambda rows: -rows[-1])]
 
 
-def deployments(calls: Calls) -> list[float]:
-    """The times, rising, at which new code or settings first served."""
-    return sorted(float(calls.start_s[rows[0]]) for rows in revisions(calls) if len(rows))[1:]
-
-
 def _configurations(calls: Calls) -> list[np.ndarray]:
     """The rows of each version and memory size, with the current one first. A canary is not yet current."""
     keys = (calls.version.astype(np.int64) + 1) * 2**20 + np.nan_to_num(calls.memory_mb).astype(np.int64)

@@ -16,7 +16,6 @@ from lambdalab.io.tables import (
     invocations_table,
     metrics_table,
 )
-from lambdalab.logs.caveats import NEEDS_ERRORS_METRIC
 from lambdalab.logs.collected import NOTHING_RAN
 from lambdalab.logs.reading import read_exports
 from lambdalab.logs.streams import ALL_FUNCTIONS, UNNAMED_FUNCTION
@@ -133,7 +132,8 @@ def reconcile(*tables: pd.DataFrame, template: Template | None = None) -> Observ
         covered = [(own[0][0], own[-1][1])] if is_uncounted_sample else spans[name]
         functions[name] = Observed(name, calls, rows, covered, own, bool(stated), modified_s.get(name, math.nan))
     if all(one.has("Errors") for one in functions.values()):
-        notes = [note for note in notes if not note.endswith(NEEDS_ERRORS_METRIC)]
+        settled = {note for table in tables for note in table.attrs.get("notes_on_errors", ())}
+        notes = [note for note in notes if note not in settled]
     notes += notes_about({name: list(_remarks(one, periods.get(name))) for name, one in functions.items()})
     whole = union(span for own in spans.values() for span in own) or [(math.nan, math.nan)]
     empty = frozenset().union(*(table.attrs.get("empty_series", ()) for table in tables))

@@ -11,7 +11,7 @@ from typing import Any
 
 from lambdalab.io.opening import whole_text
 from lambdalab.io.output import check_output, write_output
-from lambdalab.model.base import Model
+from lambdalab.model.base import FieldError, Model
 from lambdalab.model.scenario import Scenario
 from lambdalab.scenario_file.toml_text import assignment, heading
 from lambdalab.support.errors import InputError, SetupWarning
@@ -50,7 +50,7 @@ class ScenarioFile:
         try:
             return Scenario(**completed(template, self.settings, refused) if template else self.settings)
         except InputError as error:
-            place = place_of(template, self.tables, str(error).partition(":")[0]) if template else None
+            place = place_of(template, self.tables, error.path) if template and isinstance(error, FieldError) else None
             raise InputError(": ".join(map(str, filter(None, (place or self.path, error))))) from None
 
     def line(self, function: str) -> int | None:

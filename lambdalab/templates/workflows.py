@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lambdalab.aws import cfn
+from lambdalab.model.base import FieldError
 from lambdalab.model.workflow import Workflow
 from lambdalab.model.workflow_language import key
 from lambdalab.support.errors import InputError
@@ -61,7 +62,8 @@ class Workflows:
             triggers = triggers or [
                 trigger_by(resource, None, workflow.name, to) for to in named_targets(self._stack, resource)
             ]
-            what = f"The workflow's definition cannot be read: {str(error).removeprefix('definition: ')}"
+            reason = error.cause if isinstance(error, FieldError) else error
+            what = f"The workflow's definition cannot be read: {reason}"
             for trigger in triggers:
                 trigger.limits.append(unread_limit(workflow.name, what, written.place))
             self._triggers += triggers

@@ -10,7 +10,7 @@ from pytest import approx  # noqa: PT013
 
 import lambdalab as ll
 from lambdalab.observations.calls import Calls
-from lambdalab.observations.deployments import deployments
+from lambdalab.observations.deployments import revisions
 from tests.fitting.fitting import logged, run, through_a_log
 
 DAY_S = 86_400
@@ -170,18 +170,18 @@ def test_the_hours_of_a_log_are_not_the_whole_day(hourly, days):
 def test_a_deployment_on_latest_is_found_and_the_new_code_fitted(old, key, value):
     traffic = {"traffic": ll.Clumps(rate_per_s=1, size=4)}
     log = deployed(old | traffic, traffic)
-    (at_s,) = deployments(Calls.of(log))
-    assert at_s - log.start_s.min() == approx(3600, abs=30)
+    new, _ = revisions(calls := Calls.of(log))
+    assert calls.start_s[new[0]] - log.start_s.min() == approx(3600, abs=30)
     assert attrgetter(key)(only(log)) == approx(value, rel=0.06)
 
 
 @pytest.mark.parametrize("rate_per_s", [0.002, 0.2])
 def test_chance_and_drift_are_no_deployment(rate_per_s):
     log = run(2 * DAY_S, traffic=ll.Poisson(rate_per_s=rate_per_s), error_rate=0.05).invocations()
-    assert deployments(Calls.of(log)) == []
+    assert len(revisions(Calls.of(log))) == 1
     if len(log) > 10_000:
         drift = 1 + 0.4 * np.sin(2 * np.pi * log.start_s / DAY_S)
-        assert deployments(Calls.of(log.assign(duration_ms=log.duration_ms * drift))) == []
+        assert len(revisions(Calls.of(log.assign(duration_ms=log.duration_ms * drift)))) == 1
 
 
 def test_sizes_that_may_have_run_different_code_teach_nothing_sure():

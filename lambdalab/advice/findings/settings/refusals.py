@@ -53,10 +53,10 @@ def refused(name: str, known: Known, exempt_keys: set[str]) -> Iterator[Finding]
         values.pop("provisioned", None)
     if values.get("trigger.kind") == "sqs" and not values.get("trigger.fifo"):
         values.setdefault(_WINDOW, 1)  # an unknown window may be one that allows any batch
-    while (error := _first_error(values)) and error[0] in values:
-        key, reason = error
+    while (error := _first_error(values)) and error.path in values:
+        key = error.path
         fix = next((change for change in _fixes(key, values) if _mends(change, key, values)), {})
-        cause, _, remedy = re.sub(r"\b(tmp_mb|reserved)\b", r"`\1`", reason).partition("; ")
+        cause, remedy = (re.sub(r"\b(tmp_mb|reserved)\b", r"`\1`", text) for text in (error.cause, error.remedy))
         if values.get("qualifier") == LATEST and _mends({"qualifier": None}, key, values):
             remedy = "put it on an alias (in SAM, set AutoPublishAlias)"
         value = f" is {number(known[key])}" if remedy and key.startswith("trigger.") else ""
@@ -78,19 +78,18 @@ def _arguments(known: Known) -> dict[str, Any]:
     return table | ({"trigger": trigger} if "kind" in trigger else {})
 
 
-def _first_error(values: Known) -> tuple[str, str] | None:
-    """The key that the model refuses first, and its reason."""
+def _first_error(values: Known) -> FieldError | None:
+    """The model's first refusal of these values."""
     try:
         Function(**_arguments(values), duration_s=0, traffic=Poisson(rate_per_s=0))
     except FieldError as error:
-        key, _, reason = str(error).partition(": ")
-        return key, reason
+        return error
     return None
 
 
 def _mends(change: Known, key: str, values: Known) -> bool:
     error = _first_error({**values, **change})
-    return error is None or error[0] not in (key, *change)
+    return error is None or error.path not in (key, *change)
 
 
 def _fixes(key: str, values: Known) -> Iterator[dict[str, Any]]:

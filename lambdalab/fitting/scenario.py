@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from lambdalab.fitting.account import fit_account
-from lambdalab.fitting.application import Application
+from lambdalab.fitting.application import connect
+from lambdalab.fitting.application.graph import Graph
 from lambdalab.fitting.backtest import Backtest
 from lambdalab.fitting.clock import fit_on_one_clock
 from lambdalab.fitting.estimates import Estimates, Given, Tables
@@ -197,18 +198,17 @@ def _fit_application(
     as_logged = _scenario_of(tables)
 
     idle = [name for name in functions if given[name].get("rest_of_day") == "idle"]
-    application = Application(
-        observations, template, declared, _observing(functions, whole), as_logged.horizon_s, idle, disturbed
-    )
+    graph = Graph(observations, template, declared, _observing(functions, whole), as_logged.horizon_s, idle, disturbed)
+    connect(graph)
     for name, function in functions.items():
         leave_to_template(function.estimates, template.functions[name], chosen[name], as_logged.horizon_s)
     if template.account_concurrency and not account_concurrency:
         del tables["account",]
-    if application.unused_tables:
-        tables[()].fitted("ignore_limits", application.unused_tables, "nothing read or wrote these tables")
+    if graph.unused_tables:
+        tables[()].fitted("ignore_limits", graph.unused_tables, "nothing read or wrote these tables")
     tables |= {("functions", name): estimates for name, estimates in never_ran(template, observations).items()}
-    tables |= {("workflows", name): estimates for name, estimates in application.workflows.items()}
-    notes = notes + _notes_of(functions) + application.notes
+    tables |= {("workflows", name): estimates for name, estimates in graph.workflows.items()}
+    notes = notes + _notes_of(functions) + graph.notes
     if unlogged := [name for name in template.functions if ("functions", name) not in tables]:
         notes.append(f"No log gives the times and traffic of {', '.join(unlogged)}; add them to the scenario.")
         tables |= {("functions", name): estimates for name, estimates in not_seen(template, unlogged).items()}

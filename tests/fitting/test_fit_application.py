@@ -9,7 +9,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import lambdalab as ll
-from lambdalab.fitting.senders import attribute
+from lambdalab.fitting.application.attribution import attribute
 from lambdalab.io.tables import METRICS, metrics_table
 from lambdalab.logs import write_log
 from lambdalab.model.distributions import mean_of

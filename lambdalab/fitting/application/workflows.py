@@ -6,14 +6,45 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.optimize import least_squares
 
+from lambdalab.fitting.application.graph import Graph
 from lambdalab.fitting.estimates import Estimates
+from lambdalab.model.function import function_of
 from lambdalab.model.workflow import Workflow
 from lambdalab.support.formats import rounded
+from lambdalab.templates.description import DeclaredWorkflow
 
 TOLERANCE = 0.15  # of a function's count; retries add a little
 
 
-def fit_workflow(workflow: Workflow, nodes: Mapping[str, str], per_execution: Mapping[str, float]) -> Estimates | None:
+def connect_workflow(graph: Graph, declared: DeclaredWorkflow) -> None:
+    """Its functions then get their requests from it, if the counts show its course."""
+    executions = graph.counts.of_resource(declared.resource, "ExecutionsStarted")
+    if executions is None or not executions.any():
+        return
+    workflow = Workflow(definition=declared.definition, type=declared.type)
+    tasks = [state for state, one in workflow.machine.states.items() if one.integration]
+    nodes = {state: graph.node_of.get(declared.tasks.get(state), "") for state in tasks}  # type: ignore[arg-type]
+    estimates = None
+    if nodes and all(node in graph.counts.received and node not in graph.fed for node in nodes.values()):
+        started = max(np.nansum(graph.counts.calm(executions)), 1)
+        calls = {node: np.nansum(graph.counts.calm(graph.counts.received[node])) / started for node in nodes.values()}
+        estimates = _fit_course(workflow, nodes, calls)
+    if estimates is None:
+        graph.notes.append(f"The counts do not show the course of {declared.name}, so its functions stand alone.")
+        return
+    graph.workflows[declared.name] = estimates
+    if not isinstance(declared.traffic, dict):  # else a schedule starts it
+        estimates.fitted(
+            "traffic",
+            *graph.traffic_of(executions, all(function_of(node) in graph.idle for node in nodes.values())),
+        )
+        graph.counts.received[declared.name] = executions
+    for node in nodes.values():
+        graph.feed(node, [declared.name])
+        graph.fed.add(node)
+
+
+def _fit_course(workflow: Workflow, nodes: Mapping[str, str], per_execution: Mapping[str, float]) -> Estimates | None:
     """The values under which the workflow gives these calls for each execution. `nodes` has each Task's source.
 
     None if the counts do not settle every value, or if no values give them.

@@ -89,7 +89,9 @@ def answer(
     drawn = success_rates(minutes).set_axis(range(-5, 5))
     labels = "Time from the start of the spike (min)", "Calls that succeed"
     ax = plot.series(drawn, *labels, style="steps", colour=["simulated", "ink"], percent=True)
-    ax.patches[0].set_linewidth(3.5)
+    ax.patches[0].set_linewidth(3)
+    ax.patches[1].set(linewidth=1.3, linestyle=(0, (2, 2)))
+    plot.legend(ax)
     figure = plot.show(
         ax,
         alt="For each minute, the share of calls that succeeded and the dashboard's success rate.",

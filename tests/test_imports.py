@@ -126,6 +126,6 @@ def test_simulate_loads_no_plots(tmp_path):
     file = tmp_path / "one.toml"
     file.write_text('[functions.api]\nduration_s = 1\ntraffic = { kind = "burst", size = 1 }')
     printed, loaded = command("simulate", file)
-    assert "cold_starts" in printed
+    assert "Cold starts" in printed
     assert "numba" in loaded
     assert loaded & {"matplotlib", "seaborn", "pandas"} == set()

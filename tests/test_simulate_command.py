@@ -33,6 +33,18 @@ def test_json_is_the_summary_that_python_gives(tmp_path):
     assert printed == tables | {"sources": result.source_totals(), "dependencies": {}, "workflows": {}}
 
 
+def test_the_answer_is_in_plain_words_and_the_columns_come_with_verbose(tmp_path):
+    eight_at_once = '[functions.api]\nduration_s = 1\nreserved = 5\ntraffic = { kind = "burst", size = 8 }\n'
+    lines = command(tmp_path, eight_at_once).stdout.splitlines()
+    assert lines[0] == "api: 3 of 8 requests (37.5%) failed."
+    assert (lines[3].split()[:4], lines[4].split()[:4]) == (
+        ["Function", "Requests", "Failed", "Throttles"],
+        ["api", "8", "3", "3"],
+    )
+    assert "_" not in "".join(lines)
+    assert "throttles_reserved" in command(tmp_path, eight_at_once, "--verbose").stdout
+
+
 def test_what_cannot_be_told_is_null(tmp_path):
     assert (
         json.loads(command(tmp_path, API + "reserved = 0", "--json").stdout)["functions"]["api"]["latency_p99_s"]
@@ -44,7 +56,7 @@ def test_advice_is_one_line_and_the_run_goes_on(tmp_path):
     done = command(tmp_path, API + 'timeout_s = 60\ntrigger = { kind = "sqs" }')
     assert (done.returncode, done.stderr.count("\n")) == (0, 1)
     assert done.stderr.startswith("warning: api: visibility_timeout_s, 30, is below timeout_s, 60")
-    assert "requests" in done.stdout
+    assert "Requests" in done.stdout
 
 
 @pytest.mark.parametrize(

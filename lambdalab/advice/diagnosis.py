@@ -11,7 +11,7 @@ from lambdalab.advice.causes import Cause
 from lambdalab.advice.experiment import OverBudget
 from lambdalab.advice.findings import findings, gravest_first, settings
 from lambdalab.advice.findings.assumptions import with_ranges
-from lambdalab.advice.findings.blame import metric_of, with_causes
+from lambdalab.advice.findings.blame import failures_not_judged, metric_of, with_causes
 from lambdalab.advice.findings.from_run import data_from_run
 from lambdalab.advice.findings.template_words import in_template, with_fix_worded
 from lambdalab.advice.findings.workflows import failed_executions
@@ -31,7 +31,7 @@ from lambdalab.model.traffic import Poisson
 from lambdalab.simulation.cost import total_usd
 from lambdalab.simulation.result import Result
 from lambdalab.support.errors import InputError
-from lambdalab.support.finding import LEAST_SAVING_USD, Finding
+from lambdalab.support.finding import LEAST_SAVING_USD, P99_SHARE, Finding
 from lambdalab.support.formats import counted, dollars, number, percent, seconds
 from lambdalab.support.progress import counting_runs
 from lambdalab.templates.description import Template
@@ -247,12 +247,15 @@ class Diagnosis:
 
     @property
     def answer(self) -> str:
-        """The verdict in a sentence."""
+        """The verdict in words. Failures that it does not count come first, or it would read as an all-clear."""
         asked = "its traffic" if self.traffic == 1 else f"{number(self.traffic)} times today's traffic"
         asked = "the incident" if self.replays_incident else asked
         if self.copes is None:
             return f"Whether it copes with {asked} is unknown"
-        return f"It copes with {asked}" if self.copes else f"It does not cope with {asked}"
+        if not self.copes:
+            return f"It does not cope with {asked}"
+        failures, apart = failures_not_judged(self.assessment)
+        return f"{failures} {apart}, it copes with {asked}" if failures else f"It copes with {asked}"
 
     @property
     @counting_runs("Trying the plan")
@@ -270,6 +273,8 @@ class Diagnosis:
         sentences += [f"Whether they are enough depends on {one.path}. {one.supply}" for one in self._plan_needs]
         if old_failed != new_failed:
             sentences.append(f"Failed requests go from {old_failed} to {new_failed}.")
+        if self.copes_with_plan and not self.copes and after.share_of_flows("incomplete") >= P99_SHARE:
+            sentences.append(f"The {new_failed} that still fail are not caused by the load.")
         if self.experiment.scenario.changes:
             sentences += self._prevented()
         if not self.replays_incident:

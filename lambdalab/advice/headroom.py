@@ -131,14 +131,25 @@ class Headroom:
             words = f"It has no headroom: however light the traffic, {self.symptom}. {_cause(self, 'The cause is')}"
         else:
             asked = "today's traffic" if self.traffic == 1 else self._times(1)
-            most = f"It fails at {asked}. The most that it takes is {number(self.multiple * self.traffic)} times"
+            most = f"It fails at {asked}. The most that it takes is {times}"
             opening = f"It takes up to {times}" if self.multiple >= 1 else most
             words = f"{opening}. Beyond that, {self.symptom}. {_cause(self, 'The bottleneck is')}"
         if self.needs and self.copes is False:
-            return f"{words} It may take less still: that depends on {', '.join(self.needs)}."
+            return f"{words} The true limit may be lower, because these are unknown: {', '.join(self.needs)}."
         if self.needs:
             return f"The headroom is unknown: it depends on {', '.join(self.needs)}."
         return words
+
+    @property
+    def beyond(self) -> str:
+        """What `headline` adds to `most_traffic`."""
+        if self.needs:
+            return self.headline
+        if not self.reason:
+            return ""
+        if not self.multiple:
+            return f"However light the traffic, {self.symptom}. {_cause(self, 'The cause is')}"
+        return f"With more traffic than it takes, {self.symptom}. {_cause(self, 'The bottleneck is')}"
 
     def _times(self, multiple: float) -> str:
         return f"{number(multiple * self.traffic)} times today's traffic"

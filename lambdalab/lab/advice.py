@@ -39,7 +39,7 @@ def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
         notes += [f"Unknown: `{name}.{key}`: {reason}." for key, reason in settings["why_unknown"].items()]
     notes += [f"Not simulated: {one.what}." for one in (template.not_simulated if template else ())]
     problems = sum(group[0].level == "problem" for group in to_act_on) if check.copes is not False else 0
-    caveat = f" {'But it' if check.copes else 'It'} has {counted(problems, 'problem')}." * bool(problems)
+    caveat = f" It has {counted(problems, 'problem')}." * bool(problems)
     return {
         "copes": check.copes,
         "verdict": f"{diagnosis.answer}.{caveat}",

@@ -79,11 +79,12 @@ def _tiles(report: Contents) -> dict[str, str]:
         tiles[text.COLUMNS[key][0]] = at_least + formats.number(sum(known) if known else None)
     month_usd = report.bill["month_usd"]
     at_least = "≥ " if report.unpriced else ""
+    cost = "Cost" if report.simulated else "Lambda's cost"
     if report.month_range_usd:
-        return tiles | {"Cost a month": at_least + " to ".join(map(formats.dollars, report.month_range_usd))}
+        return tiles | {f"{cost} a month": at_least + " to ".join(map(formats.dollars, report.month_range_usd))}
     if len(month_usd) and month_usd.notna().all():
-        return tiles | {"Cost a month": at_least + formats.dollars(month_usd.sum())}
-    return tiles | {"Cost": formats.dollars(report.bill["cost_usd"].sum(min_count=1))}
+        return tiles | {f"{cost} a month": at_least + formats.dollars(month_usd.sum())}
+    return tiles | {cost: formats.dollars(report.bill["cost_usd"].sum(min_count=1))}
 
 
 def _bill(report: Contents, by: list[str]) -> list[dict[str, Any]]:

@@ -9,7 +9,17 @@ from lambdalab.advice import wording
 from lambdalab.advice.findings import Finding
 from lambdalab.report.contents import NO_TIMESTAMPS, Contents
 from lambdalab.support.display import TextTable, wrapped
-from lambdalab.support.formats import counted, dollars, milliseconds, number, percent, printable, seconds, some_of
+from lambdalab.support.formats import (
+    IF_AS_BUSY,
+    counted,
+    dollars,
+    milliseconds,
+    number,
+    percent,
+    printable,
+    seconds,
+    some_of,
+)
 
 MOST_FUNCTIONS = 10
 MOST_IDS = 3
@@ -53,9 +63,12 @@ def month_range(report: Contents) -> str:
     if not report.month_range_usd:
         return ""
     low, high = (f"{_at_least(report)}{dollars(usd)}" for usd in report.month_range_usd)
-    return (
-        f"This is part of a day: a month costs {low} if the rest is idle, and {high} if this pace holds day and night."
-    )
+    return f"This is part of a day: {_month(report)} costs {low} if the rest is idle, and {high} {IF_AS_BUSY}."
+
+
+def _month(report: Contents) -> str:
+    """Exports show no use of other services, which a scenario's bill includes."""
+    return "a month" if report.simulated else "a month of Lambda and its logs alone"
 
 
 def _at_least(report: Contents) -> str:
@@ -130,7 +143,7 @@ def summary(report: Contents, verbose: bool) -> str:
     blocks += [_finding(report, finding, rest) for finding, rest in alike(in_full)]
     blocks.append(_listed("Less urgent", _titles(to_act_on[len(in_full) :])))
     if report.headroom and (verbose or report.copes):
-        blocks.append(wrapped(report.headroom.headline, ""))
+        blocks.append(wrapped(report.headroom.beyond, ""))
     if not report.has_incident:  # whose reader has other things to do
         blocks.append(wrapped(_cost(report), ""))
     blocks.append(_listed("Notes", report.caveats))
@@ -188,9 +201,15 @@ def _cost(report: Contents) -> str:
     if report.month_range_usd:
         return month_range(report)
     if math.isnan(month_usd):
-        return f"This period cost {_at_least(report)}{dollars(report.bill['cost_usd'].sum())}."
-    what = "A month" if report.simulated else "For Lambda and its logs alone, a month"
-    return f"{what} at this traffic costs {_at_least(report)}{dollars(month_usd)}."
+        what = "This period" if report.simulated else "For Lambda and its logs alone, this period"
+        return f"{what} cost {_at_least(report)}{dollars(report.bill['cost_usd'].sum())}."
+    cost = f"{_at_least(report)}{dollars(month_usd)}"
+    if report.simulated:
+        return f"A month at this traffic costs {cost}."
+    return (
+        f"For Lambda and its logs alone, a month at this traffic costs {cost}. "
+        "The figures of `check` and `recommend` also count any API, queue, table and workflow."
+    )
 
 
 def _table(functions: Mapping[str, Mapping[str, Any]]) -> list[str]:

@@ -53,9 +53,9 @@ class ScenarioFile:
             place = place_of(template, self.tables, error.path) if template and isinstance(error, FieldError) else None
             raise InputError(": ".join(map(str, filter(None, (place or self.path, error))))) from None
 
-    def line(self, function: str) -> int | None:
-        """Where a function's or a workflow's table starts."""
-        found = re.search(rf"(?:functions|workflows)\.[\"']?{re.escape(function)}[\"']?\s*[].=]", self.text)
+    def line(self, name: str) -> int | None:
+        """Where the table of a function, workflow or dependency starts."""
+        found = re.search(rf"(?:functions|workflows|dependencies)\.[\"']?{re.escape(name)}[\"']?\s*[].=]", self.text)
         return self.text.count("\n", 0, found.start()) + 1 if found else 1 if self.path else None
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from lambdalab.model.changes import is_multiple
+from lambdalab.model.changes import Change, is_multiple
 from lambdalab.model.scenario import Scenario
 from lambdalab.support.formats import number, seconds
 
@@ -39,13 +39,18 @@ def _events(scenario: Scenario) -> Iterator[Event]:
     for name, function in scenario.functions.items():
         yield from (Event(f"functions.{name}", "is deployed", at_s, at_s) for at_s in function.deploy_at_s)
     for change in scenario.changes:
-        until_s = math.inf if change.until_s is None else change.until_s
-        if change.redrive:
-            yield Event(scenario.owner_of(change.redrive), "is sent its dead letters", change.at_s, change.at_s)
-        for path, value in change.set.items() if until_s > change.at_s else ():
-            keys = ["the application", path] if path == "traffic" else scenario.full_path(path).split(".")
-            length = 1 if len(keys) == 2 else 2
-            yield Event(".".join(keys[:length]), _in_words(".".join(keys[length:]), value), change.at_s, until_s)
+        yield from events_of_change(scenario, change)
+
+
+def events_of_change(scenario: Scenario, change: Change) -> Iterator[Event]:
+    """One for each setting that it changes."""
+    until_s = math.inf if change.until_s is None else change.until_s
+    if change.redrive:
+        yield Event(scenario.owner_of(change.redrive), "is sent its dead letters", change.at_s, change.at_s)
+    for path, value in change.set.items() if until_s > change.at_s else ():
+        keys = ["the application", path] if path == "traffic" else scenario.full_path(path).split(".")
+        length = 1 if len(keys) == 2 else 2
+        yield Event(".".join(keys[:length]), _in_words(".".join(keys[length:]), value), change.at_s, until_s)
 
 
 def _in_words(key: str, value: Any) -> str:

@@ -40,7 +40,9 @@ def test_the_lab_opens_on_an_api_that_copes():
 
 def test_an_outage_is_no_matter_of_load_but_gets_no_all_clear():
     down = edited(PRESETS["api"], ["incident"], "functions.api.error_rate")
-    assert ask("advise", toml=down)["verdict"] == "It copes with its traffic. But it has 1 problem."
+    scenario, verdict = ll.Scenario(**tomllib.loads(down)), ask("advise", toml=down)["verdict"]
+    assert re.match(r"(19|20)[.\d]*% of api's requests fail because of the outage of api at 4 min\.", verdict)
+    assert ll.diagnose(scenario).headline.startswith(verdict.removesuffix(" It has 1 problem."))
 
 
 def test_the_answers_are_those_of_check():

@@ -226,7 +226,7 @@ def test_a_load_test_has_the_same_range_whenever_it_starts():
     assert on_the_hour.month_range_usd == pytest.approx(later.month_range_usd)
     assert on_the_hour.bill["month_usd"].isna().all()
     assert any("--rest-of-day" in note for note in on_the_hour.notes)
-    assert re.search(r"Cost a month</dt>\s*<dd[^>]*>\$[\d.]+ to \$", on_the_hour.to_html())
+    assert re.search(r"s cost a month</dt>\s*<dd[^>]*>\$[\d.]+ to \$", on_the_hour.to_html())
     log = FAULTS / "load-test-on-the-hour" / "at1400.log.gz"
     ends_usd = [ll.diagnose(log, rest_of_day=rest).bill["month_usd"].sum() for rest in ("idle", "same")]
     assert ends_usd == pytest.approx(on_the_hour.month_range_usd)

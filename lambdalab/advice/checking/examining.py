@@ -79,8 +79,14 @@ def examine(
     if file and scenario and not template:
         version.functions = {name: _flat(function.settings()) for name, function in scenario.functions.items()}
         path = str(file.path) if file.path else None
-        version.findings = [replace(one, file=path, line=file.line(one.function)) for one in version.findings]
+        version.findings = [replace(one, file=path, line=file.line(_blamed(one))) for one in version.findings]
     return version
+
+
+def _blamed(finding: Finding) -> str:
+    """The name of the dependency whose limit is the finding's cause, or else of its function."""
+    table, _, rest = (finding.cause or "").partition(".")
+    return rest.partition(".")[0] if table == "dependencies" else finding.function
 
 
 def _take(version: Version, diagnosis: "Diagnosis") -> None:

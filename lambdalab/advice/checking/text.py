@@ -59,7 +59,7 @@ def parts(
     mended = alike(one for one in fixed if one.level != "note")
     yield from _listed("Fixed", [f"{functions_of(group)}: {group[0].title}" for group in mended])
     if diagnosis and version.outcomes and not diagnosis.replays_incident:
-        yield [" ".join(_totals(version, base, verbose))]
+        yield [" ".join(filter(None, _totals(version, base, verbose)))]
     yield from _listed("These settings are unknown, so they were not checked", _unknowns(version))
 
     # What one function's simulation leaves out cannot matter while nothing is simulated.
@@ -179,7 +179,7 @@ def _totals(version: Version, base: Version | None, verbose: bool) -> Iterator[s
     yield f"{whose} at this traffic costs {cost}{'' if cost == old_cost else f', against {old_cost} before'}."
     if room := version.headroom:
         if verbose or room.needs:
-            yield room.headline
+            yield room.beyond
         elif room.copes and room.bottleneck:
             yield f"With more traffic, the first limit that it meets is {room.limit}."
         if old.headroom and old.headroom.multiple not in (0, room.multiple):

@@ -9,15 +9,16 @@ from lambdalab.advice.causes import Cause
 from lambdalab.advice.experiment import Changes
 from lambdalab.advice.findings.starts import NEAR_SHARE
 from lambdalab.advice.objective import Violation
-from lambdalab.advice.parameters import lifted
+from lambdalab.advice.parameters import Parameter, lifted
 from lambdalab.advice.paths import values_of
 from lambdalab.advice.plan import is_clearly_less
 from lambdalab.advice.replication import replication_of
 from lambdalab.advice.sample import Interval, Metric, Sample
 from lambdalab.model.function import function_of
 from lambdalab.model.scenario import Scenario
-from lambdalab.support.finding import LEVELS, P99_SHARE, Finding, Level, level_of
-from lambdalab.support.formats import seconds
+from lambdalab.simulation.events import events_of_change
+from lambdalab.support.finding import LEVELS, NOISE_SHARE, P99_SHARE, Finding, Level, level_of
+from lambdalab.support.formats import percent, seconds, some_of
 
 MOST_VIOLATIONS = 3  # in a cause's evidence
 
@@ -100,7 +101,7 @@ def with_causes(found: list[Finding], assessment: Assessment, causes: list[Cause
         blamed = f"{finding.function}.{finding.figures.get('setting')}"
         if blamed in problems and (finding.set or finding.kind == "overlapping_runs"):
             problems[blamed] = _as_cause(finding, problems[blamed])  # a rule on the settings has foreseen it
-        elif (problem.kind, problem.function) == (finding.kind, finding.function):  # it tells of the cause itself
+        elif _tells_of_cause(finding, problem):
             evidence = f"{problem.evidence} In one run: {finding.evidence}"
             figures = finding.figures | problem.figures
             problems[path] = replace(problem, evidence=evidence, figures=figures, chapter=finding.chapter)
@@ -109,6 +110,12 @@ def with_causes(found: list[Finding], assessment: Assessment, causes: list[Cause
         else:
             others.append(finding)
     return [*problems.values(), *others]
+
+
+def _tells_of_cause(finding: Finding, problem: Finding) -> bool:
+    """The function in which an incident starts may have few failures of its own, so its figures would mislead."""
+    is_alike = (problem.kind, problem.function) == (finding.kind, finding.function)
+    return is_alike and "incident_starts_in" not in problem.figures
 
 
 def _as_cause(finding: Finding, problem: Finding) -> Finding:
@@ -157,11 +164,16 @@ def _problem(cause: Cause, assessment: Assessment) -> Finding:
     users = [name for name in (*hurt, *map(function_of, parameter.users)) if name in scenario.functions]
     figures: dict[str, Any] = {"bottleneck": parameter.path, "functions": list(dict.fromkeys(users))}
     figures |= {"growing": any(one.reason == "backlog" for one in violations)} if parameter.kind == "backlog" else {}
+    name = [*users, *parameter.users, *scenario.functions][0]  # with no function among its users, a workflow
+    fails = "It fails" if binds_today else "With the rest cured, it would fail"
+    if binds_today and (origin := _origin_of_incident(cause, assessment)) and origin != name:
+        name, fails = origin, "The incident starts here, and other functions then fail"
+        figures["incident_starts_in"] = origin
     return Finding(
-        [*users, *parameter.users, *scenario.functions][0],  # with no function among its users, a workflow
+        name,
         parameter.kind,
         "problem",
-        f"{'It fails' if binds_today else 'With the rest cured, it would fail'} because of {parameter.label}",
+        f"{fails} because of {parameter.label}",
         " ".join(filter(None, [_sentences(violations), *_circumstances(cause, assessment), also])),
         fix,
         chapter,
@@ -169,6 +181,47 @@ def _problem(cause: Cause, assessment: Assessment) -> Finding:
         harm=cause.harm if binds_today else 0,
         cause=parameter.path,
     )
+
+
+def _origin_of_incident(cause: Cause, assessment: Assessment) -> str | None:
+    """The function whose replayed incident uses up a limit that it shares. Those that fail are only its victims."""
+    scenario = assessment.scenario
+    sharing = {f"functions.{function_of(user)}" for user in cause.parameter.users}
+    for index, change in enumerate(scenario.changes):
+        owners = [event.owner for event in events_of_change(scenario, change) if event.owner in sharing]
+        if change.incident and len(set(owners)) == 1 and cause.violations:
+            calm = _plain(assessment, {f"changes.{index}.until_s": change.at_s})
+            if is_clearly_less(calm, _plain(assessment, {}), cause.violations[0].limit.metric):
+                return owners[0].removeprefix("functions.")
+    return None
+
+
+def failures_not_judged(assessment: Assessment) -> tuple[str, str]:
+    """What fails in the run that is shown, although the scenario copes; and words that set the verdict apart from it.
+
+    Both are empty if next to nothing fails.
+    """
+    shown, parameters = _plain(assessment, {}), assessment.judge.parameters
+    shares = {name: shown.estimate(Metric("flows", name, "lost")).mean for name in assessment.scenario.entries()}
+    if max(shares.values(), default=0) < NOISE_SHARE:
+        return "", ""
+    name = max(shares, key=shares.__getitem__)
+    uncapped = lifted(one for one in parameters if one.role == "capacity")
+
+    def share_without(events: list[Parameter]) -> float:
+        """With unlimited capacity, so that the load fails nothing."""
+        return _plain(assessment, uncapped | lifted(events)).estimate(Metric("flows", name, "lost")).mean
+
+    if (share := share_without([])) < shares[name] / 2:
+        fail = f"{percent(shares[name])} of {name}'s requests fail"
+        return f"In one run from a cold start, {fail}.", "Judged over many runs once it is warm"
+    fail, events = f"{percent(share)} of {name}'s requests fail", [one for one in parameters if one.role == "event"]
+    blamed = [one for one in events if share - share_without([one]) >= NOISE_SHARE]
+    if not blamed:
+        return f"{fail}, and not because of the load.", "Apart from those failures"
+    labels, rest = some_of([one.label for one in blamed], MOST_VIOLATIONS), share_without(blamed)
+    because = f" because of {labels}." if rest < NOISE_SHARE else f". Without {labels}, {percent(rest)} would."
+    return f"{fail}{because} More capacity would not save them.", "Apart from those failures"
 
 
 def _circumstances(cause: Cause, assessment: Assessment) -> Iterator[str]:

@@ -56,6 +56,8 @@ def with_fix_worded(finding: Finding, template: Template | None) -> Finding:
         if function.inferred_senders and "setting" not in finding.figures:
             inferred = f"Its traffic is inferred: one for each request of {', '.join(function.inferred_senders)}."
             finding = replace(finding, evidence=f"{finding.evidence} {inferred}")
+    if template and finding.cause and (blamed := template.setting(finding.cause)):  # which may be a table's or an API's
+        finding = replace(finding, file=blamed.place.file, line=blamed.place.line)
     return with_edits(finding, [edit_in_words(template, *change) for change in finding.set.items()])
 
 

@@ -6,6 +6,7 @@ from lambdalab.advice.parameters.parameter import PLENTY, Parameter, Pressure, t
 from lambdalab.advice.remedies import Remedy, caps_on_queues, gentler_workflows, provisioning, raised
 from lambdalab.advice.sample import Metric, Sample
 from lambdalab.model.account import MAX_CONCURRENCY
+from lambdalab.model.changes import Change
 from lambdalab.model.scenario import Scenario
 from lambdalab.support.formats import seconds
 
@@ -17,9 +18,21 @@ def of_scenario(scenario: Scenario) -> Iterator[Parameter]:
         path, users = "platform.delivery_s", tuple(scenario.sources())
         yield Parameter(path, "the time that AWS takes to deliver a request", "work", "too_slow", users, {path: 0})
     for index, change in enumerate(scenario.changes):
-        what = ", ".join(change.set) or f"the redrive of {change.redrive}"
-        label, never = f"the change at {seconds(change.at_s)} ({what})", {f"changes.{index}.until_s": change.at_s}
+        label, never = _label_of(scenario, change), {f"changes.{index}.until_s": change.at_s}
         yield Parameter(f"changes.{index}", label, "event", "errors", tuple(scenario.sources()), never)
+
+
+def _label_of(scenario: Scenario, change: Change) -> str:
+    """An outage or a slowdown of one function or dependency is called that. Any other change lists what it sets."""
+    when = f"at {seconds(change.at_s)}"
+    if len(change.set) == 1 and "traffic" not in change.set:
+        [(path, value)] = change.set.items()
+        match scenario.full_path(path).split("."):
+            case [_, name, "error_rate" | "failure_rate"] if value == 1:
+                return f"the outage of {name} {when}"
+            case [_, name, "duration_s" | "latency_s"]:
+                return f"the slowdown of {name} {when}"
+    return f"the change {when} ({', '.join(change.set) or f'the redrive of {change.redrive}'})"
 
 
 def _worst_share(scenario: Scenario, *columns: str) -> Pressure:

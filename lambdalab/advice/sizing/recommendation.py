@@ -12,7 +12,7 @@ from lambdalab.advice.wording import more_with_verbose
 from lambdalab.model.scenario import Scenario
 from lambdalab.simulation.cost import ITEMS
 from lambdalab.support.display import TextTable, as_html, as_text
-from lambdalab.support.formats import IF_AS_BUSY, IF_IDLE, dollars, number, percent, seconds
+from lambdalab.support.formats import IF_AS_BUSY, IF_IDLE, dollars, listed, number, percent, seconds
 
 _MAIN_ROWS = ["Memory", "Provisioned", "Reserved", "p99 of successes", "Throttled", "Failed", "A month"]
 FRONTIER_ROWS = 8
@@ -179,35 +179,40 @@ def _parts(advice: Recommendation, verbose: bool) -> Iterator[str | TextTable]:
 
 def _headline(advice: Recommendation) -> str:
     if advice.p99_s is None:
-        return f"{advice.function}: not sized." + (f" Supply {', '.join(advice.needs)}." if advice.needs else "")
-    targets = f"a p99 of {seconds(advice.p99_s)} with at most {percent(advice.throttle_share)} throttled"
-    targets += "" if advice.traffic == 1 else f", at {number(advice.traffic)} times the traffic"
+        return f"{advice.function} could not be sized." + (
+            f" Supply {', '.join(advice.needs)}." if advice.needs else ""
+        )
+    targets = f"a p99 of {seconds(advice.p99_s)} with at most {percent(advice.throttle_share)} of requests throttled"
+    targets += "" if advice.traffic == 1 else f" at {number(advice.traffic)} times today's traffic"
     if advice.needs:
-        return f"{advice.function}: no setting is known to give {targets}. Supply {', '.join(advice.needs)}."
+        return f"For {advice.function}, no setting is known to give {targets}. Supply {', '.join(advice.needs)}."
     if advice.monthly_usd is None:
-        return f"{advice.function}: no setting gives {targets}."
+        return f"For {advice.function}, no setting gives {targets}."
     counts = {"provisioned": advice.provisioned, "reserved": advice.reserved}
-    answer = ", ".join([f"{advice.memory_mb:,} MB", *(f"{name} concurrency {n:,}" for name, n in counts.items() if n)])
-    answer += "".join(f", no {name} concurrency" for name in counts if not counts[name] and _had(advice, name))
+    parts = [f"{advice.memory_mb:,} MB of memory"]
+    parts += [f"a {name} concurrency of {count:,}" for name, count in counts.items() if count]
+    parts += [f"no {name} concurrency" for name in counts if not counts[name] and _had(advice, name)]
     for path, value in advice.set.items():
         if (key := path.removeprefix(f"{advice.function}.")).startswith(("trigger.", "snapstart")):
-            answer += (
-                " with SnapStart" if isinstance(value, dict) else f", {key.removeprefix('trigger.')} {_count(value)}"
-            )
-    price = f"{dollars(advice.monthly_usd)} a month"
+            name = key.removeprefix("trigger.")
+            setting = f"no {name}" if value is None else f"a {name} of {_count(value)}"
+            parts.append("SnapStart" if isinstance(value, dict) else setting)
+    answer, price = listed(parts), f"{dollars(advice.monthly_usd)} a month"
     if advice.month_range_usd:
-        price = f"{dollars(advice.month_range_usd[0])} a month {IF_IDLE}, {dollars(advice.monthly_usd)} {IF_AS_BUSY}"
+        idle, as_busy = dollars(advice.month_range_usd[0]), dollars(advice.monthly_usd)
+        price = f"{idle} a month {IF_IDLE}, and {as_busy} {IF_AS_BUSY}"
     elif "traffic" in advice.unknown:
         price += f" {IF_IDLE}"
     elif abs(saving_usd := advice.saving_usd or 0) >= max(0.01 * advice.monthly_usd, 0.01):
-        price += f", {dollars(abs(saving_usd))} {'less' if saving_usd > 0 else 'more'} than today's settings"
+        price += f", which is {dollars(abs(saving_usd))} {'less' if saving_usd > 0 else 'more'} than today's settings"
+    gives = f"That meets the target: {targets}. It costs {price}."
     if not advice.met:
-        limit = f"an account limit of {advice.account_concurrency:,}"
-        return f"{advice.function}: {targets}, needs {limit}. Then use {answer}. That costs {price}."
+        limit = f"an account concurrency limit of {advice.account_concurrency:,}"
+        return f"Ask AWS for {limit}. Then for {advice.function}, use {answer}. {gives}"
     settings = advice.summary[["memory_mb", "provisioned", "reserved"]]
     keep = all(value is None and path.endswith(".reserved") for path, value in advice.set.items())
     keep = keep and settings.duplicated().any()
-    return f"{advice.function}: for {targets}, {'keep' if keep else 'use'} {answer}. That costs {price}."
+    return f"For {advice.function}, {'keep' if keep else 'use'} {answer}. {gives}"
 
 
 def _had(advice: Recommendation, concurrency: str) -> bool:

@@ -110,21 +110,23 @@ class StackRecommendation:
     def headline(self) -> str:
         """The answer in a sentence or two."""
         unmet = [name for name, advice in self.functions.items() if not advice.met]
-        target = "within 5% of today's" if self.p99_s is None else f"within {seconds(self.p99_s)}"
-        target += "" if self.traffic == 1 else f", at {number(self.traffic)} times the traffic"
+        target = "within 5% of what it is today" if self.p99_s is None else f"within {seconds(self.p99_s)}"
+        target += "" if self.traffic == 1 else f", at {number(self.traffic)} times today's traffic"
         left = f"{len(unmet):,} of {counted(len(self.functions), 'function')} could not be sized." if unmet else ""
-        left += f" Supply {some_of(self.needs, MOST_NAMES)}." if self.needs else ""
+        supply = f" Supply {some_of(self.needs, MOST_NAMES)}." if self.needs else ""
+        left += supply
         if len(unmet) == len(self.functions) and not self.set:
-            return f"No change is advised. {left}"
-        whose = "each sized function's p99" if unmet else "each p99"
+            whom = unmet[0] if len(unmet) == 1 else f"the {len(unmet):,} functions"
+            return f"There is no plan, because {whom} could not be sized.{supply}"
+        whose = "each sized function's p99 latency" if unmet else "each function's p99 latency"
         if not self.set:
             price = "" if self.today_usd is None else f" A month costs {dollars(self.today_usd)}."
-            return f"Keep today's settings: nothing cheaper is known to hold {whose} {target}.{price} {left}".strip()
+            return f"Keep today's settings: nothing cheaper is known to keep {whose} {target}.{price} {left}".strip()
         amount = f"{'saves' if self.saving_usd >= 0 else 'adds'} {dollars(abs(self.saving_usd))} a month"
         if self.today_usd and self.monthly_usd is not None:
             share = percent(abs(self.saving_usd) / self.today_usd)
             amount += f" ({share}), from {dollars(self.today_usd)} to {dollars(self.monthly_usd)}"
-        return f"The plan {amount}. It holds {whose} {target}. {left}".strip()
+        return f"The plan {amount}. It keeps {whose} {target}. {left}".strip()
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the scenario, as plain data for JSON. What is unknown is None."""

@@ -33,7 +33,7 @@ def test_it_writes_a_scenario_that_meets_the_targets(file, tmp_path):
     better = ll.load_scenario(tmp_path / "better.toml")
     api = better.functions["api"]
     assert (api.memory_mb, api.measured_at_mb, api.provisioned, api.traffic.rate_per_s) == (448, 1024, 3, 0.002)
-    assert "use 448 MB, provisioned" in " ".join(done.stdout.split())
+    assert "use 448 MB of memory and a provisioned" in " ".join(done.stdout.split())
     assert ll.simulate(better.replace({"horizon_s": 1e6})).totals()["api"]["latency_p99_s"] <= 0.5
 
 

@@ -1,21 +1,32 @@
 """The lab's slow answers: the verdict, the findings, the plan and the headroom, as `lambdalab check` gives them."""
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from lambdalab.advice import wording
+from lambdalab.advice.assessment import Assessment
 from lambdalab.advice.checking.examining import Version, examine
 from lambdalab.advice.checking.grouping import alike, functions_of
 from lambdalab.advice.checking.result import Check
 from lambdalab.advice.diagnosis import Diagnosis
 from lambdalab.advice.findings.template_words import edit_in_words
+from lambdalab.advice.headroom import headroom_of
+from lambdalab.advice.objective import Objective, p99_limits
 from lambdalab.advice.unknowns import Need
 from lambdalab.lab.controls import Group, controls_of
 from lambdalab.lab.editing import with_plan
 from lambdalab.lab.source import ScenarioSource, load, template_of
 from lambdalab.model.function import overlap
+from lambdalab.support.errors import InputError
 from lambdalab.support.finding import Finding
-from lambdalab.support.formats import counted
+from lambdalab.support.formats import counted, seconds, some_of
+
+MOST_NAMED = 3
+_FOR_TARGET = (
+    "The lab makes no plan for a p99 target. To find the cheapest settings that meet it, download the TOML and run "
+    "`lambdalab recommend scenario.toml --p99 {p99_s:g}`."
+)
 
 
 @lru_cache(maxsize=1)
@@ -25,7 +36,14 @@ def _examined(source: ScenarioSource, seed: int) -> Version:
     return examine(file, template, None, seed, 1, {})
 
 
-def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
+@lru_cache(maxsize=1)
+def _held_to(diagnosis: Diagnosis, p99_s: float) -> Assessment:
+    """The scenario, as `lambdalab headroom --p99` judges it."""
+    scenario = diagnosis.assessment.scenario
+    return Assessment(scenario, diagnosis.experiment.seed, Objective(targets=p99_limits(scenario, p99_s, False)))
+
+
+def advise(source: ScenarioSource, seed: int, p99_s: float | None) -> dict[str, Any]:
     """All but the headroom. `planned` is the scenario's text with the plan applied."""
     version = _examined(source, seed)
     check, diagnosis, template = Check(version, None), version.diagnosis, version.template
@@ -40,9 +58,11 @@ def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
     notes += [f"Not simulated: {one.what}." for one in (template.not_simulated if template else ())]
     problems = sum(group[0].level == "problem" for group in to_act_on) if check.copes is not False else 0
     caveat = f" It has {counted(problems, 'problem')}." * bool(problems)
+    is_fast_enough, target = _of_target(diagnosis, p99_s) if p99_s and check.copes is not None else (True, "")
     return {
-        "copes": check.copes,
-        "verdict": f"{diagnosis.answer}.{caveat}",
+        "copes": check.copes and is_fast_enough,
+        "verdict": f"{diagnosis.answer}.{target}{caveat}",
+        "for_target": _FOR_TARGET.format(p99_s=p99_s) if is_fast_enough is False else "",
         "needs": _needs(source, diagnosis) if diagnosis.needs else [],
         "findings": [_finding(group, check.findings) for group in to_act_on],
         "set": check.set,
@@ -53,8 +73,25 @@ def advise(source: ScenarioSource, seed: int) -> dict[str, Any]:
     }
 
 
-def headroom(source: ScenarioSource, seed: int) -> dict[str, Any]:
-    found = _examined(source, seed).headroom
+def _of_target(diagnosis: Diagnosis, p99_s: float) -> tuple[bool | None, str]:
+    """Whether the p99 meets its target, and a sentence to follow the verdict."""
+    held, target = _held_to(diagnosis, p99_s), f"the p99 target of {seconds(p99_s)}"
+    if held.copes is None:
+        return None, f" Whether it meets {target} is unknown."
+    if slow := [one.subject for one in held.violations if one.reason == "p99"]:
+        return False, f" {'But it' if diagnosis.copes else 'It also'} misses {target}, in {some_of(slow, MOST_NAMED)}."
+    return True, f" It meets {target}." if diagnosis.copes else ""
+
+
+def headroom(source: ScenarioSource, seed: int, p99_s: float | None) -> dict[str, Any]:
+    diagnosis = _examined(source, seed).diagnosis
+    assert diagnosis
+    found = None
+    if not p99_s:
+        found = diagnosis.headroom
+    elif diagnosis.copes is not None and not diagnosis.replays_incident:
+        with suppress(InputError):  # there is no traffic to multiply
+            found = headroom_of(_held_to(diagnosis, p99_s), 1)
     return {"headline": found.headline if found else ""}
 
 

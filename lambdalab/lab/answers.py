@@ -1,8 +1,10 @@
 """What the page can ask, and the answers. Both are JSON, and nothing in a question is ever run as code."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -65,7 +67,13 @@ def answer(question: str, progress: Progress, stop: Stop) -> str:
 
 
 def _answer(
-    progress: Progress, ask: str, toml: str, files: Sequence[tuple[str, str]] = (), seed: str = "0", **arguments: Any
+    progress: Progress,
+    ask: str,
+    toml: str,
+    files: Sequence[tuple[str, str]] = (),
+    seed: str = "0",
+    p99: str = "",
+    **arguments: Any,
 ) -> Answer:
     source = ScenarioSource(toml, tuple((name, content) for name, content in files))
     match ask:
@@ -81,7 +89,7 @@ def _answer(
             return timeline.timeline_of(load(source).scenario, _seed_of(seed), **arguments)
     from lambdalab.lab import advice  # which takes a while to load, and which the first run need not wait for
 
-    return {"advise": advice.advise, "headroom": advice.headroom}[ask](source, _seed_of(seed))
+    return {"advise": advice.advise, "headroom": advice.headroom}[ask](source, _seed_of(seed), _target_of(p99))
 
 
 def warm_up() -> None:
@@ -93,6 +101,15 @@ def _seed_of(text: str) -> int:
     if not re.fullmatch(r"\s*-?[0-9]{1,40}\s*", text):
         raise InputError(f"seed: must be a whole number, not {text!r:.60}")
     return int(text)
+
+
+def _target_of(text: str) -> float | None:
+    if not text.strip():
+        return None
+    with suppress(ValueError):
+        if 0 < (p99_s := float(text)) < math.inf:
+            return p99_s
+    raise InputError(f"the p99 target must be a number of seconds above 0, such as 0.5, not {text!r:.60}")
 
 
 def _edit(source: ScenarioSource, edits: Sequence[tuple[editing.KeyPath, Any]]) -> Answer:

@@ -55,6 +55,11 @@ _TRAFFIC = {
     "size": Widget("Requests together", _stops(1, 100_000)),
     "scale": Widget("Times the recorded traffic", _stops(0.1, 100)),
 }
+_SCHEDULE = {
+    "size": Widget("Requests each time", _stops(1, 100_000)),
+    "every_s": Widget("Repeats every (s)", (1, 10, 60, 300, 900, 3_600, 21_600, 86_400)),
+    "at_s": Widget("First comes at (s)", (0, *_stops(1, 86_400))),
+}
 _HANDLER = {"duration_s": Widget("Duration (s)", _TIMES_S), "init_s": Widget("Init (s)", (0, *_stops(0.1, 15)))}
 _CONCURRENCY = {
     "reserved": Widget("Reserved concurrency", (0, *_stops(1, 900), None), "none"),
@@ -275,7 +280,7 @@ def _traffic(traffic: Any, path: KeyPath) -> Iterator[Control]:
     if isinstance(traffic, NoTraffic):
         return
     shape = shapes.shape_of(traffic)
-    choices = [*({shape: f"As in the text ({shape})"} | shapes.SHAPES).items()]
+    choices = [*({shape: f"Other ({shape})"} | shapes.SHAPES).items()]
     choices.sort(key=lambda choice: [*shapes.SHAPES, shape].index(choice[0]))
     yield _control(Widget("Traffic", choices=choices), [*path, "shape"], "How requests are spread over time.", shape)
     yield from _amounts(traffic, path)
@@ -287,7 +292,7 @@ def _traffic(traffic: Any, path: KeyPath) -> Iterator[Control]:
 
 def _amounts(traffic: Any, path: KeyPath) -> Iterator[Control]:
     if not isinstance(traffic, Ramp):
-        yield from _described(traffic, path, _TRAFFIC)
+        yield from _described(traffic, path, _SCHEDULE if shapes.shape_of(traffic) == "schedule" else _TRAFFIC)
         return
     usual, peak = shapes.usual_rate(traffic.rate_per_s), max(traffic.rate_per_s)
     label = "Usual requests a second" if traffic.rate_per_s[0] else "Peak requests a second"

@@ -4,7 +4,7 @@ from typing import Any
 
 from lambdalab.model.distributions import mean_of
 from lambdalab.model.scenario import Scenario
-from lambdalab.model.traffic import DAY_S, Ramp, Traffic
+from lambdalab.model.traffic import DAY_S, Burst, Mix, Ramp, Traffic
 from lambdalab.support.errors import InputError
 from lambdalab.support.formats import rounded
 
@@ -14,6 +14,7 @@ SHAPES = {
     "ramp": "A steady climb",
     "daily": "A daily cycle",
     "burst": "All at once",
+    "schedule": "On a schedule",
 }
 PEAK_TIMES = 5
 SLOWER_TIMES = 10
@@ -29,18 +30,21 @@ def shape_of(traffic: Traffic) -> str:
     """A key of `SHAPES`, or the traffic's own kind if it is none of those."""
     if isinstance(traffic, Ramp) and traffic.rate_per_s[-1] < max(traffic.rate_per_s):
         return "spike"
+    if all(isinstance(one, Burst) and one.every_s for one in (traffic.of if isinstance(traffic, Mix) else [traffic])):
+        return "schedule"
     return str(getattr(traffic, "kind", ""))
 
 
 def reshaped(scenario: Scenario, path: tuple[str | int, ...], old: dict[str, Any], shape: str) -> dict[Any, Any]:
     """The edits that give traffic another shape. Its usual rate stays the same."""
-    rate = old.get("rate_per_s", old.get("size", _BURST_S) / _BURST_S)
+    rate = old.get("rate_per_s", old.get("size", _BURST_S) / (old.get("every_s") or _BURST_S))
     rate = tidy((next(filter(None, rate), 0) if isinstance(rate, list | tuple) else rate) or 1)
     horizon_s, edits = scenario.horizon_s, {}
     if shape == "daily":
         edits[("horizon_s",)] = max(horizon_s, DAY_S)
     elif old["kind"] == "daily" and horizon_s == DAY_S:
         edits[("horizon_s",)] = horizon_s = USUAL_HORIZON_S
+    every_s = tidy(max(_BURST_S, 1 / rate))
     peak, spike_at_s = tidy(PEAK_TIMES * rate), [tidy(share * horizon_s) for share in (0.3, 0.35, 0.55, 0.6)]
     tables = {
         "poisson": {"kind": "poisson", "rate_per_s": rate},
@@ -48,6 +52,7 @@ def reshaped(scenario: Scenario, path: tuple[str | int, ...], old: dict[str, Any
         "ramp": {"kind": "ramp", "at_s": [0, horizon_s], "rate_per_s": [rate, peak]},
         "daily": {"kind": "daily", "rate_per_s": rate, "swing": 0.8},
         "burst": {"kind": "burst", "size": max(round(_BURST_S * rate), 1), "at_s": tidy(0.1 * horizon_s)},
+        "schedule": {"kind": "burst", "size": round(every_s * rate), "every_s": every_s},
     }
     return edits | {path: tables[shape]}
 

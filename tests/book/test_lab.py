@@ -225,6 +225,41 @@ def test_back_and_undo_restore_what_another_example_trigger_or_shape_replaced(la
         lab.wait()
 
 
+def test_undo_takes_back_each_number_slider_and_text_in_turn(lab):
+    lab.open(SMALL)
+    page, text = lab.page, lab.page.get_by_label("The scenario, as TOML")
+    lab.enter("Reserved concurrency", "12")
+    lab.type("Requests together", "30")
+    page.keyboard.press("Tab")  # to its slider, before the 30 has reached the text
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("ArrowRight")
+    lab.wait()
+    text.press("Control+End")
+    page.keyboard.type("# a note")
+    reserved = SMALL.replace("reserved = 5", "reserved = 12")
+    for earlier in (reserved.replace("= 8", "= 50"), reserved.replace("= 8", "= 30"), reserved, SMALL):
+        lab.press("Undo")
+        expect(text).to_have_value(earlier)
+        lab.wait()
+    expect(page.get_by_role("spinbutton", name="Reserved concurrency")).to_have_value("5")
+    page.go_forward()
+    expect(text).to_have_value(reserved)
+    lab.wait()
+
+
+def test_a_p99_target_is_judged_and_is_kept_in_the_link(lab):
+    lab.open(SMALL.replace("reserved = 5", "reserved = 9"))
+    lab.page.get_by_label("p99 target (s)").press_sequentially("0.5")
+    assert lab.answer() == f"{COPES} But it misses the p99 target of 500 ms, in api."
+    lab.page.wait_for_url(re.compile(r"p99=0\.5"))
+    fragment = lab.page.url.partition("#")[2]
+    lab.open(SMALL)
+    expect(lab.page.get_by_label("p99 target (s)")).to_have_value("")
+    lab.follow(fragment)
+    expect(lab.page.get_by_label("p99 target (s)")).to_have_value("0.5")
+    lab.wait()
+
+
 def test_the_traffics_shape_and_an_outage_have_controls_and_the_outage_is_marked(lab):
     lab.open(PRESETS["application"].read_text(encoding="utf-8"))
     steady = lab.numbers()["functions"]["api"]["requests"]
@@ -437,6 +472,20 @@ def test_on_a_phone_the_throttles_stay_in_view_while_the_reservation_is_edited(l
     lab.enter("Reserved concurrency", "2")
     expect(lab.page.get_by_role("spinbutton", name="Reserved concurrency")).to_be_in_viewport(ratio=1)
     expect(lab.page.locator("#lab-status", has_text="6 throttles")).to_be_in_viewport(ratio=1)
+    lab.page.set_viewport_size(DESKTOP)
+
+
+def test_on_a_phone_the_control_in_use_stays_put_while_the_answer_above_it_grows(lab):
+    lab.page.set_viewport_size(PHONE)
+    lab.open(SMALL.replace("reserved = 5", "reserved = 9"))
+    lab.answer()
+    lab.page.evaluate("scrollTo({top: 0, behavior: 'instant'})")
+    box = lab.page.get_by_role("spinbutton", name="Requests together")
+    lab.type("Requests together", "20")
+    top = box.bounding_box()["y"]
+    assert lab.answer() == DOES_NOT_COPE
+    lab.page.evaluate(FRAMES)
+    assert box.bounding_box()["y"] == pytest.approx(top, abs=3)
     lab.page.set_viewport_size(DESKTOP)
 
 

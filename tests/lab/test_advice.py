@@ -45,6 +45,28 @@ def test_an_outage_is_no_matter_of_load_but_gets_no_all_clear():
     assert ll.diagnose(scenario).headline.startswith(verdict.removesuffix(" It has 1 problem."))
 
 
+def test_a_p99_target_is_judged_as_headroom_judges_it():
+    toml = f"{API}reserved = 9"  # every call takes 1 s
+    scenario = ll.Scenario(**tomllib.loads(toml))
+    for p99, copes, words in (("2", True, "It meets the p99 target of 2 s."), ("0.5", False, "But it misses the p99")):
+        advice, theirs = ask("advise", toml=toml, p99=p99), ll.headroom(scenario, float(p99))
+        assert advice["copes"] is theirs.copes is copes
+        assert words in advice["verdict"]
+        assert ("--p99 0.5" in advice["for_target"]) is not copes
+        assert ask("headroom", toml=toml, p99=p99)["headline"] == theirs.headline
+    for wrong in ("0", "-1", "nan", "fast"):
+        assert "number of seconds above 0" in ask("advise", toml=toml, p99=wrong)["error"]
+
+
+def test_a_daily_schedule_is_shown_as_one():
+    files, traffic = as_files(SAM), ("functions", "Nightly", "traffic")
+    toml = ask("open", toml="", files=files)["toml"]
+    shown = {path[3]: one["value"] for path, one in controls_of(toml, files).items() if path[:3] == traffic}
+    assert shown == {"shape": "schedule", "size": 1, "every_s": 86_400, "at_s": 18 * 3_600}  # 03:00 in Tokyo
+    hourly = edited(toml, (*traffic, "every_s"), 3_600, files)
+    assert controls_of(hourly, files)[*traffic, "every_s"]["value"] == 3_600
+
+
 def test_the_answers_are_those_of_check():
     toml = f"{API}reserved = 1"
     scenario = ll.Scenario(**tomllib.loads(toml))

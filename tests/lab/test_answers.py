@@ -71,7 +71,7 @@ def test_each_choice_of_a_list_can_be_made_and_is_then_shown(name):
 
 def test_the_traffics_shape_keeps_its_usual_rate():
     traffic, toml = ("functions", "api", "traffic"), PRESETS["api"]
-    for shape in ("spike", "ramp", "daily", "burst", "poisson"):
+    for shape in ("spike", "ramp", "daily", "burst", "schedule", "poisson"):
         toml = edited(toml, [*traffic, "shape"], shape)
         controls = controls_of(toml)
         assert (controls.get((*traffic, "rate_per_s")) or {"value": 20})["value"] == 20

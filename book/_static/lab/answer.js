@@ -36,8 +36,9 @@ async function findAnswer(asked) {
     const advice = await adviser.ask({ ask: "advise", ...asked.source });
     if (wanted !== asked) return;
     const headroom = element("p", { id: "lab-headroom" }, advice.copes === null ? "" : "Finding the headroom…");
+    const forTarget = advice.for_target ? [paragraph(advice.for_target)] : [];
     showVerdict(advice.verdict, String(advice.copes), true);
-    part("advice").replaceChildren(...needsOf(advice), ...findingsOf(advice), ...planOf(advice, asked), headroom, ...notesOf(advice));
+    part("advice").replaceChildren(...needsOf(advice), ...findingsOf(advice), ...planOf(advice, asked), headroom, ...forTarget, ...notesOf(advice));
     part("answer").style.minHeight = "";
     const { headline } = await adviser.ask({ ask: "headroom", ...asked.source });
     if (wanted !== asked) return;

@@ -13,11 +13,11 @@ export function showControls(place, groups, listeners) {
   if (!focused.isConnected || focused !== document.activeElement) document.getElementById(focused.id)?.focus({ preventScroll: true });
 }
 
-/** Forget the fields, with anything that is half typed in them. They belong to another scenario. */
-export function resetControls() {
+/** Forget the fields, with anything that is half typed in them. They belong to another scenario, or another version of it. */
+export function resetControls({ keepFolds }) {
   for (const field of fields.values()) field.abandon?.();
   fields.clear();
-  sections.clear();
+  if (!keepFolds) sections.clear();
 }
 
 /** Pass on whatever is half typed, at once. */

@@ -3,6 +3,7 @@ import { prepareAnswer, requestAnswer, withdrawAnswer } from "./answer.js";
 import { finishTyping, isHalfTyped, resetControls, showControls } from "./controls.js";
 import { element, part, sayNotOpened } from "./elements.js";
 import { onFiles } from "./files.js";
+import { holdStill } from "./holding.js";
 import { workIn } from "./link.js";
 import { offerWindow, showRun, showTimeline } from "./results.js";
 import { Mistake, Simulator, Stopped } from "./simulator.js";
@@ -19,13 +20,13 @@ if (navigator.hardwareConcurrency >= CORES_FOR_TWO_LOADS) prepareAnswer();
 const { colours, examples } = await (await fetch(new URL("contents.json", import.meta.url))).json();
 
 /** What the reader has asked for since the last pass of `serve`. */
-const wanted = { files: null, edits: [], run: false, timeline: false };
+const wanted = { files: null, run: false, timeline: false };
 /** What is on the page. */
 const shown = { checked: null, run: null, source: null, pinned: null, timeline: null, window: null };
 let serving = false;
 let simulating = false;
 let pressedToStop = false;
-let typedSinceReplaced = false;
+let editing = null; // the field whose changes make up the latest step that Undo takes back
 let typingTimer;
 
 const isRunning = () => lab.dataset.state === "running";
@@ -85,7 +86,7 @@ async function run() {
   else setState("loading", "Loading the simulator into your browser…");
   part("copy").disabled = true;
   if (wanted.files) await openFiles(wanted.files);
-  if (wanted.edits.length) await applyEdits();
+  if (work.edits.length) await applyEdits();
   const asked = source();
   const checked = await simulator.ask({ ask: "check", ...asked });
   prepareAnswer();
@@ -121,10 +122,10 @@ async function openFiles(files) {
 }
 
 async function applyEdits() {
-  const [edits, before] = [wanted.edits, source()];
+  const [edits, before] = [work.edits, source()];
   const count = edits.length;
   const { toml, refusal } = await simulator.ask({ ask: "edit", ...before, edits });
-  if (wanted.edits !== edits) return; // they were for a scenario that has since been replaced
+  if (work.edits !== edits) return; // they were for a scenario that has since been replaced
   if (before.toml !== source().toml) return applyEdits(); // the reader typed in the text meanwhile
   edits.splice(0, count);
   part("toml").value = toml;
@@ -171,20 +172,15 @@ function showScenario(checked) {
 
 function drawControls() {
   const { first, functions, last } = shown.checked;
-  const listeners = { onEdit, onType };
+  const listeners = { onEdit, onType: withdrawAnswer };
   showControls(part("first"), first, listeners);
   showControls(part("controls"), [...new Map(functions).get(part("function").value), ...last], listeners);
 }
 
-function onType() {
-  typedSinceReplaced = true;
-  withdrawAnswer();
-}
-
 /** A control has a new value. It is undefined if what was typed came to nothing. */
-function onEdit({ path, choices }, value) {
-  if (choices.length) startUndoable(); // another trigger, shape or incident takes the place of the old one's settings
-  if (value !== undefined) wanted.edits.push([path, value]);
+function onEdit({ path }, value) {
+  if (value !== undefined) work.edits.push([path, value]);
+  save();
   changed();
 }
 
@@ -196,7 +192,19 @@ function changed() {
 
 function startUndoable() {
   checkpoint();
-  part("undo").disabled = typedSinceReplaced = false;
+  part("undo").disabled = false;
+  editing = null;
+}
+
+/** A field is about to change the work. All that is typed in it, or one drag of a slider, is undone at once. */
+function beginEdit({ target }) {
+  if (target !== editing) startUndoable();
+  editing = target.matches("select, [type=checkbox]") ? null : target;
+}
+
+function endEdit({ type, key, target }) {
+  const isEnter = key === "Enter" && target.matches("input");
+  if (type === "focusout" || isEnter || (type === "pointerdown" && target.type === "range")) editing = null;
 }
 
 function drawRun() {
@@ -211,14 +219,14 @@ function redraw() {
 }
 
 /** Show other work, from the history, a link, an example or a file. */
-function showWork(other) {
+function showWork(other, { keepFolds = false } = {}) {
   if (other.pinned !== work.pinned) shown.pinned = null;
-  resetControls();
+  resetControls({ keepFolds });
   setWork(other);
   part("undo").disabled = !work.undoable;
   part("notice").textContent = "";
   shown.window = null;
-  wanted.edits = [];
+  editing = null;
   save();
   changed();
 }
@@ -232,7 +240,7 @@ function replaceWork(other) {
 function followHistory({ isFirst }) {
   try {
     const other = (isFirst ? keptWork() : history.state?.lab) ?? workIn(location.href);
-    if (other) showWork({ undoable: !isFirst, ...other });
+    if (other) showWork({ undoable: !isFirst, ...other }, { keepFolds: Boolean(history.state?.lab) });
     else if (isFirst) showWork(workIn(`#${examples[0][1][0][1]}`));
     else history.replaceState({ lab: { ...work, ...source() } }, ""); // the reader followed a link within the page
   } catch (error) {
@@ -241,7 +249,6 @@ function followHistory({ isFirst }) {
   }
 }
 
-/** Going back also drops what was typed since the last checkpoint, so say how to get that again. */
 function undo() {
   const say = () => (part("notice").textContent = "Undone. To redo it, press your browser's Forward.");
   addEventListener("popstate", say, { once: true });
@@ -300,8 +307,10 @@ for (const [label, group] of examples) {
 part("examples").onchange = () => {
   replaceWork({ ...workIn(`#${part("examples").value}`), pinned: work.pinned?.byPlan ? null : work.pinned });
 };
-part("toml").oninput = part("seed").oninput = () => {
-  typedSinceReplaced = true;
+for (const name of ["toml", "seed", "p99"]) part(name).addEventListener("beforeinput", beginEdit);
+for (const name of ["first", "controls"]) part(name).addEventListener("input", beginEdit, { capture: true });
+for (const type of ["focusout", "keydown", "pointerdown"]) lab.addEventListener(type, endEdit);
+part("toml").oninput = part("seed").oninput = part("p99").oninput = () => {
   part("copy").disabled = true;
   save();
   withdrawAnswer();
@@ -330,13 +339,14 @@ part("undo").onclick = undo;
 onFiles((files) => request({ files, run: true }));
 addEventListener("popstate", followHistory);
 addEventListener("keydown", (event) => {
-  // After typing, the browser's own undo is the one that is meant.
-  if (event.key !== "z" || !(event.ctrlKey || event.metaKey) || typedSinceReplaced || !work.undoable) return;
+  const isTyping = editing && editing.type !== "range"; // the browser's own undo is then the one that is meant
+  if (event.key !== "z" || !(event.ctrlKey || event.metaKey) || isTyping || !work.undoable) return;
   event.preventDefault();
   undo();
 });
 new MutationObserver(redraw).observe(document.documentElement, { attributeFilter: ["data-theme"] });
 let width = lab.clientWidth;
 new ResizeObserver(() => width !== (width = lab.clientWidth) && requestAnimationFrame(redraw)).observe(lab);
+holdStill(lab.querySelector(".lab-settings"), [part("notice"), lab.querySelector(".lab-status"), part("warnings"), part("answer"), part("compared")]);
 
 followHistory({ isFirst: true });

@@ -15,12 +15,12 @@ export function workIn(address) {
   const given = new URLSearchParams(fragment);
   const source = (toml, seed) => ({ toml: given.get(toml), seed: given.get(seed) ?? "0", files: [] });
   const pinned = given.has("pinned") ? { ...source("pinned", "pinned_seed"), shareable: given.get("pinned") } : null;
-  return { ...source("toml", "seed"), chosen: given.get("function") ?? "", pinned };
+  return { ...source("toml", "seed"), p99: given.get("p99") ?? "", chosen: given.get("function") ?? "", pinned };
 }
 
 /** What follows the `#` of a link to some work. It takes only the `shareable` texts, never a file. Null if too long. */
-export function fragmentOf(shareable, { seed, chosen, pinned }) {
-  const parts = { toml: shareable, seed, ...(chosen && { function: chosen }) };
+export function fragmentOf(shareable, { seed, p99, chosen, pinned }) {
+  const parts = { toml: shareable, seed, ...(p99 && { p99 }), ...(chosen && { function: chosen }) };
   if (pinned) Object.assign(parts, { pinned: pinned.shareable, pinned_seed: pinned.seed });
   const fragment = Object.entries(parts).map(([key, text]) => `${key}=${encodeURIComponent(text)}`).join("&");
   return fragment.length > MAX_CHARACTERS ? null : fragment;

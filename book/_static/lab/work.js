@@ -7,6 +7,7 @@ const SAVE_EVERY_MS = 350; // browsers limit how often the history may change
 
 export const work = {
   files: [], // each one's name, and its bytes in Base64
+  edits: [], // the controls' new values that are not yet in the text, each after its path
   chosen: "", // function
   pinned: null, // the source of the run to compare with, its text for a link, and whether it was pinned `byPlan`
   undoable: false, // whether the entry before this one in the history is the lab's too
@@ -16,17 +17,18 @@ let shareable = null; // the scenario's text for a link, as of the last time tha
 let saveTimer = null;
 let unsaved = false;
 
-/** What a run is made from. */
-export const source = () => ({ toml: part("toml").value, seed: part("seed").value, files: work.files });
+/** What a run and its verdict are made from. */
+export const source = () => ({ toml: part("toml").value, seed: part("seed").value, p99: part("p99").value, files: work.files });
 
-export const isSame = (one, other) => one.toml === other?.toml && one.seed === other.seed && one.files === other.files;
+export const isSame = (one, other) => ["toml", "seed", "p99", "files"].every((key) => one[key] === other?.[key]);
 
 export const link = () => (shareable === null ? null : fragmentOf(shareable, { ...work, ...source() }));
 
-export function setWork({ toml, seed, ...others }) {
+export function setWork({ toml, seed, p99 = "", edits = [], ...others }) {
   part("toml").value = toml;
   part("seed").value = seed;
-  Object.assign(work, others);
+  part("p99").value = p99;
+  Object.assign(work, others, { edits: [...edits] });
   shareable = null;
 }
 
@@ -48,7 +50,7 @@ export function save(textForLink = shareable) {
   }, SAVE_EVERY_MS);
 }
 
-/** Leave the work as it is in one entry, and go on in a new one. Call it before a change that replaces any of it. */
+/** Leave the work as it is in one entry, and go on in a new one. Call it before each change that Undo should take back. */
 export function checkpoint() {
   write();
   work.undoable = true;

@@ -101,6 +101,14 @@ def test_a_field_that_is_meant_to_vary_can_be_ignored(run):
     assert run("flags = [True]", "return {'cold': bool(flags and flags.pop())}", ignore=["cold"]).findings == []
 
 
+def test_a_key_that_the_body_gains_is_named_and_can_be_ignored_alone(run):
+    handler = "seen = {'lang': 'en'}", "body = json.dumps(seen)\nseen['phone'] = 1\nreturn {'body': body}"
+    (finding,) = run(*handler).findings
+    assert finding.figures["field"] == "body.phone"
+    assert finding.fix.endswith("pass --ignore phone.")
+    assert run(*handler, ignore=["phone"]).findings == []
+
+
 def test_no_event_is_made_up_when_the_network_is_allowed(run):
     assert run("", "if event != {'a': 1}: os._exit(1)", {"a": 1}, allow_network=True).environments == 1
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote_plus
@@ -42,8 +42,11 @@ def sent_texts(call: Invocation) -> list[str]:
     return [text if embedded_json(text) else unquote_plus(text) for text in call.sent]
 
 
-def parts(whole: Any, roles: Mapping[str, str] = {}) -> Parts:
-    """Each number, word and length in a value. Request ids become their `roles`, so that a stale one shows."""
+def parts(whole: Any, roles: Mapping[str, str] = {}, ignore: Collection[str] = ()) -> Parts:
+    """Each number, word and length in a value, without the keys to `ignore`.
+
+    Request ids become their `roles`, so that a stale one shows.
+    """
 
     def by_role(text: str) -> str:
         return REQUEST_ID.sub(lambda match: roles.get(match[0], match[0]), text)
@@ -51,9 +54,10 @@ def parts(whole: Any, roles: Mapping[str, str] = {}) -> Parts:
     def split(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
         value = embedded_json(value) or value
         if isinstance(value, dict):
-            for key, item in value.items():
-                yield from split(item, (*path, by_role(key)))
-            yield (*path, LENGTH), f"{len(value)} keys"
+            keys = [key for key in value if key not in ignore]
+            for key in keys:
+                yield from split(value[key], (*path, by_role(key)))
+            yield (*path, LENGTH), f"{len(keys)} keys"
         elif isinstance(value, list):
             yield (*path, LENGTH), f"{len(value)} items"
             for index in _ends(len(value)):
@@ -78,6 +82,13 @@ def _ends(count: int) -> list[int]:
 def field_of(path: Path) -> Path:
     """The field of the answer that a part belongs to."""
     return path[: path.index(WORD)] if WORD in path else path[:-1] if LENGTH in path or REST in path else path
+
+
+def first_field(paths: list[Path]) -> Path:
+    """The field to name for parts that differ. If an object has gained a key, it is that key."""
+    field = field_of(paths[0])
+    within = (one[: len(field) + 1] for one in map(field_of, paths) if one[: len(field)] == field and one != field)
+    return next((one for one in within if isinstance(one[-1], str)), field)
 
 
 def shown(whole: Any, field: Path) -> str:

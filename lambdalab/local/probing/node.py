@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from lambdalab.local.environment import Invocation
-from lambdalab.local.probing.answers import Parts, answer, field_of, parts, shown
+from lambdalab.local.probing.answers import Parts, answer, first_field, parts, shown
 from lambdalab.local.probing.result import fault, shortened
 from lambdalab.local.probing.runner import FEWEST_CALLS, FLOORS, WAIT_S, Runner, WarmRun, steady_rate
 from lambdalab.local.probing.state import TRIALS
@@ -71,17 +71,18 @@ def init_race_findings(runner: Runner, event: Any, init_work: str, ignore: Colle
     def first_call(checks: dict[str, Any]) -> tuple[Invocation, Parts]:
         with runner.environment() as environment:
             call = runner.call(environment, event, checks, extra_s=1)[0]
-        return call, parts(answer(call), {call.request_id: "ThisRequestId"})
+        return call, parts(answer(call), {call.request_id: "ThisRequestId"}, ignore)
 
     (late, settled), (early, raced) = first_call({}), first_call({"init_wait_s": 0})
-    paths = [path for path in settled | raced if settled.get(path) != raced.get(path) and not {*ignore} & {*path}]
+    paths = [path for path in settled | raced if settled.get(path) != raced.get(path)]
     for trial in range(1, TRIALS):
         if not paths:
             return
         stall = {"stall": 0} if trial == 1 else {}  # moves any duration, such as that of a wait for the work
         again_settled, again_raced = first_call(stall)[1], first_call({"init_wait_s": 0})[1]
         paths = [path for path in paths if again_settled.get(path) == settled.get(path) != again_raced.get(path)]
-    for field in map(field_of, paths[:1]):
+    if paths:
+        field = first_field(paths)
         name = ".".join(map(str, field))
         values = [shortened(shown(answer(call), field)) for call in (late, early)]
         yield fault(

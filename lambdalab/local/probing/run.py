@@ -147,8 +147,8 @@ def _further_findings(
     leaves_work = bool(kinds & {"background-work", "late-rejection"})
     if init_work := warm.seen.get("init_work"):
         yield from init_race_findings(runner, given[0], init_work, ignore)
-    trials = Trials(runner, given, _invented(runner, given[0], history[0]), history)
-    if state := list(state_findings(trials, ignore)):
+    trials = Trials(runner, given, _invented(runner, given[0], history[0]), history, ignore)
+    if state := list(state_findings(trials)):
         yield from state
     elif leaves_work:
         runner.skip("state in the output", "work that is left running may print during later calls")

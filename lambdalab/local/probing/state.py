@@ -9,7 +9,7 @@ from itertools import permutations
 from typing import Any
 
 from lambdalab.local.environment import Invocation
-from lambdalab.local.probing.answers import Parts, Path, answer, contrasted, field_of, parts, shown
+from lambdalab.local.probing.answers import Parts, Path, answer, contrasted, first_field, parts, shown
 from lambdalab.local.probing.result import fault, shortened
 from lambdalab.local.probing.runner import Runner, exhausted
 from lambdalab.support.finding import Finding
@@ -23,8 +23,10 @@ Answer = tuple[Invocation, Parts]
 class Trials:
     """A record of histories of events, each run in a new environment. The given events come before the invented."""
 
-    def __init__(self, runner: Runner, given: list[Any], invented: list[Any], warm: list[Invocation]) -> None:
-        self._runner, self.events, self.given = runner, [*given, *invented], len(given)
+    def __init__(
+        self, runner: Runner, given: list[Any], invented: list[Any], warm: list[Invocation], ignore: Collection[str]
+    ) -> None:
+        self._runner, self.events, self.given, self._ignore = runner, [*given, *invented], len(given), ignore
         self._runs: list[tuple[History, list[Answer]]] = []
         self.remember(tuple(number % len(given) for number in range(len(warm))), warm)
 
@@ -35,7 +37,7 @@ class Trials:
         for call in calls:
             if _broke(call):
                 break
-            answers.append((call, parts(answer(call), roles | {call.request_id: "ThisRequestId"})))
+            answers.append((call, parts(answer(call), roles | {call.request_id: "ThisRequestId"}, self._ignore)))
             roles[call.request_id] = "EarlierRequestId"
         self._runs.append((history[: len(answers)], answers))
         return answers
@@ -64,14 +66,13 @@ class Trials:
         starts = {ran[:length] for ran, _ in self._runs for length in range(2, len(ran) + 1)}
         return sorted(starts, key=lambda history: (len(history), max(history), history))
 
-    def suspects(self, history: History, ignore: Collection[str]) -> list[Path]:
+    def suspects(self, history: History) -> list[Path]:
         new, used = ([found for _, found in self.known(past)] for past in (history[-1:], history))
         return [
             path
             for path in (new[0] | used[0] if new else ())
             if all(other.get(path) == new[0].get(path) for other in new)
             and all(other.get(path) != new[0].get(path) for other in used)
-            and not any(name in path for name in ignore)
         ]
 
 
@@ -79,21 +80,21 @@ def _broke(call: Invocation) -> bool:
     return call.outcome not in ("success", "error") or exhausted(call) is not None or call.start_kind == "init_retried"
 
 
-def state_findings(trials: Trials, ignore: Collection[str]) -> Iterator[Finding]:
+def state_findings(trials: Trials) -> Iterator[Finding]:
     """At most one."""
     events, given = trials.events, trials.given
 
     def confirmed(history: History) -> list[Path]:
         for count in range(2, TRIALS + 1):
             for past in (history[-1:], history):
-                if not trials.suspects(history, ignore):
+                if not trials.suspects(history):
                     return []
                 if len(trials.known(past)) < count and len(trials.run(past)) < len(past):
                     return []
-        if trials.suspects(history, ignore):
+        if trials.suspects(history):
             # Last of all, a new environment that is as old as the used ones, and slow: any clock has now moved.
             trials.run(history[-1:], stall_s=trials.age_s(history))
-        return trials.suspects(history, ignore)
+        return trials.suspects(history)
 
     def search() -> Iterator[Finding]:
         for history in trials.histories():
@@ -101,7 +102,7 @@ def state_findings(trials: Trials, ignore: Collection[str]) -> Iterator[Finding]
                 continue  # a made-up event that the handler rejects can be a cause, but its own answer proves nothing
             if paths := confirmed(history):
                 new, used = trials.known(history[-1:])[0][0], trials.known(history)[0][0]
-                yield _finding([events[index] for index in history], field_of(paths[0]), new, used)
+                yield _finding([events[index] for index in history], first_field(paths), new, used)
                 return
 
     # Each other event before the first one, and after it. Without other events, the warm run has shown all there is.

@@ -53,12 +53,20 @@ def edited(text: str, is_hcl: bool, within: Sequence[str], name: Sequence[str], 
 def _replaced(text: str, entry: Entry, value: Any, quoted: bool) -> str:
     if isinstance(value, list) and len(value) == len(entry.entries) == 1:
         return _replaced(text, entry.entries["0"], value[0], quoted)
+    if isinstance(value, list) and "0" in entry.entries and len(value) == len(entry.entries) + 1:
+        return _with_first_item(text, entry.entries["0"], _inline(value[0], quoted))  # as a plan adds a retrier
     if entry.entries:
         raise NotPlaced("it would replace a whole list or mapping")
     old, new = text[entry.value_start : entry.end], _inline(value, quoted)
     if old.startswith(('"', "'")) and isinstance(value, str | int | float):
         new = old[0] + _inline(value, False) + old[0]
     return text[: entry.value_start] + (new if old else f" {new}") + text[entry.end :]
+
+
+def _with_first_item(text: str, old_first: Entry, item: str) -> str:
+    before = _indent_of(text, old_first)
+    gap = _newline_at(text, old_first.start) + before if before.strip() in ("", "-") else " "
+    return text[: old_first.start] + item + "," * (before.strip() != "-") + gap + text[old_first.start :]
 
 
 def _removed(text: str, parent: Entry, entry: Entry) -> str:

@@ -78,7 +78,7 @@ def property_value(key: str, value: Any, name: str) -> Any:
         case "architecture":
             return [value]
         case "snapstart":
-            return "PublishedVersions"
+            return None if value is False else "PublishedVersions"
         case "recursion":
             return value.capitalize()
         case "type":

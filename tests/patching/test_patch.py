@@ -427,3 +427,28 @@ def test_asynchronous_retries_are_set_where_each_language_has_them(written):
     topic = 'resource "aws_sns_topic_subscription" "s" { endpoint = aws_lambda_function.Worker.arn }'
     (one,) = ll.patch(written(f"{HCL_READER.splitlines()[0]}\n{topic}", "main.tf"), plan).unplaced
     assert "on an aws_lambda_function_event_invoke_config for aws_lambda_function.Worker" in one.change
+
+
+def test_snapstart_is_not_taken_to_be_on_already(written):
+    file = written(SAM)
+    made = ll.patch(file, {"Worker.snapstart": {"restore_s": 0.5}, "Api.snapstart": None})
+    assert (made.placed, [one.path for one in made.unplaced]) == ({"Api.snapstart": None}, ["Worker.snapstart"])
+
+
+@pytest.mark.parametrize(
+    "retry",
+    [
+        "[{ErrorEquals: [States.Timeout]}]",
+        "\n            - ErrorEquals: [States.Timeout]  # kept",
+        "[\n              {ErrorEquals: [States.Timeout]}]",
+    ],
+)
+def test_a_retrier_goes_before_those_of_a_state(written, retry):
+    file = written(SAM.replace("Type: Map\n", f"Type: Map\n            Retry: {retry}\n"))
+    retriers = [
+        {"ErrorEquals": ["Lambda.TooManyRequestsException"], "MaxAttempts": 9},
+        {"ErrorEquals": ["States.Timeout"]},
+    ]
+    assert not applied(file, {"Flow.states.Each.Retry": retriers}).unplaced
+    flow = yaml.safe_load(file.read_text().replace("!", ""))["Resources"]["Flow"]
+    assert flow["Properties"]["Definition"]["States"]["Each"]["Retry"] == retriers

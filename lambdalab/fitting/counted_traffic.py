@@ -12,7 +12,7 @@ from lambdalab.fitting.logged_traffic import CLUMP_DISPERSION, Candidate, in_clu
 from lambdalab.fitting.rates import rate_of_counts
 from lambdalab.fitting.window import Window
 from lambdalab.model.replay import Counts
-from lambdalab.model.traffic import Burst, Steady
+from lambdalab.model.traffic import Burst, Mix, Steady
 from lambdalab.model.triggers import Async, Batched, Trigger
 from lambdalab.observations.coverage import Interval
 from lambdalab.support.errors import InputError
@@ -21,6 +21,7 @@ from lambdalab.support.formats import rounded, seconds
 MAX_PERIODS = 2_000_000
 MIN_PERIODS = 10  # to show how much the counts vary
 MAX_UNFINISHED = 5
+PEAK_Z = 6  # standard deviations above the usual count, which chance does not give in weeks of minutes
 # A count's variance over its mean is 1 for independent callers.
 MAX_EVEN_DISPERSION, MIN_CLUMPED_DISPERSION = 0.3, 1.3
 
@@ -89,6 +90,8 @@ def counted_candidates(recorded: Counts, start_s: float, logged: Clumping | None
         if bursts.every_s == period_s and not logged:  # even spacing gives the same counts
             yield Steady(rate_per_s=rounded(counts.mean() / period_s)), "evenly spaced"
         yield bursts, "bursts on a schedule"
+    elif mixed := _bursts_over_a_rate(counts, period_s, start_s):
+        yield mixed
     if logged:
         yield with_clumps(logged)
         yield with_clumps(logged._replace(spread_s=0.0))  # retries of throttled requests spread a clump out in a log
@@ -100,13 +103,27 @@ def counted_candidates(recorded: Counts, start_s: float, logged: Clumping | None
         yield with_clumps(clumping_of(dispersion - 1, size=round(counts.max() - np.median(counts))))
 
 
-def _scheduled_bursts(counts: np.ndarray, period_s: float) -> Burst | None:
-    """A burst in each period that has requests, if those are evenly spaced and their counts too even for chance."""
+def _bursts_over_a_rate(counts: np.ndarray, period_s: float, start_s: float) -> Candidate | None:
+    """Bursts on a schedule among independent requests, if only their periods stand out from the rest beyond chance."""
+    is_peak = counts > np.median(counts) + PEAK_Z * math.sqrt(np.median(counts) + 1)
+    usual = round(counts[~is_peak].mean())
+    if not (bursts := _scheduled_bursts(np.where(is_peak, counts - usual, 0), period_s, others=usual)):
+        return None
+    rest = rate_of_counts(np.arange(len(counts) + 1) * period_s, np.where(is_peak, usual, counts), 1, start_s)
+    traffic, evidence = in_clumps(rest, None, 0.0)
+    return Mix(of=[traffic, bursts]), f"bursts on a schedule, and else {evidence}"
+
+
+def _scheduled_bursts(counts: np.ndarray, period_s: float, others: int = 0) -> Burst | None:
+    """A burst in each period that has requests, if those are evenly spaced and their counts too even for chance.
+
+    The counts may scatter as well by the `others` that a period has on average, which have been taken off.
+    """
     busy = np.flatnonzero(counts)
     if len(busy) < MIN_PERIODS or np.ptp(steps := np.diff(busy)) or max(busy[0], len(counts) - 1 - busy[-1]) > steps[0]:
         return None
     sizes = counts[busy][1:-1]  # an export starts and stops within a period
-    if sizes.var() > MAX_EVEN_DISPERSION * (sizes.mean() - 1):
+    if sizes.var() > MAX_EVEN_DISPERSION * (sizes.mean() - 1) + MIN_CLUMPED_DISPERSION * others:
         return None
     return Burst(size=round(sizes.mean()), at_s=busy[0] * period_s, every_s=steps[0] * period_s)
 

@@ -124,7 +124,7 @@ def explain_fit(
     }
     observations = observe(*sources, template=template, parameters=parameters, since=since, until=until)
     incidents = passing(find_incidents(observations))
-    calm = without_incidents(observations, incidents, filled=True) if incidents else observations
+    calm = without_incidents(observations, incidents) if incidents else observations
     observed, left_out, notes = _fittable(calm)
     names = scenario_names(observed)
     notes += [f"{name!r} is named {new!r} here: a name holds no dot." for name, new in names.items() if name != new]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lambdalab.model.replay import Counts, Times
-from lambdalab.model.traffic import DAY_S, HOUR_S, Burst, Ramp, Traffic
+from lambdalab.model.traffic import DAY_S, HOUR_S, Burst, Mix, Ramp, Traffic
 from lambdalab.observations.coverage import WHOLE_DAY_SHARE
 from lambdalab.support.formats import rounded
 
@@ -48,6 +48,8 @@ def over_horizon(traffic: Traffic, offset_s: float, span_s: float, horizon_s: fl
 
     What was not seen is like the day before or, if no whole day was seen, like all that was seen.
     """
+    if isinstance(traffic, Mix):
+        return Mix(of=[over_horizon(part, offset_s, span_s, horizon_s) for part in traffic.of])
     if isinstance(traffic, Burst) and traffic.every_s:
         return traffic.replace({"at_s": round((traffic.at_s + offset_s) % traffic.every_s, 3)})
     if isinstance(traffic, Times) and offset_s:

@@ -23,24 +23,23 @@ def disturbed_times(incidents: Sequence[Incident]) -> list[Interval]:
     return union((one.grid.time_s(one.run.start - 1), one.recovered_s + PAUSE_S) for one in incidents)
 
 
-def without_incidents(observations: Observations, incidents: Sequence[Incident], filled: bool = False) -> Observations:
-    """Each function loses the calls and metrics of its incidents. If `filled`, calm metrics take their place."""
+def without_incidents(observations: Observations, incidents: Sequence[Incident]) -> Observations:
+    """Each function loses the calls of its incidents. Calm metrics take their place, so that the day stays whole."""
     functions = dict(observations.functions)
     for name, observed in functions.items():
         own = [one for one in incidents if any(move.function == name for move in one.moves)]
         if times := disturbed_times(own):
-            functions[name] = _calm(observed, times, filled)
+            functions[name] = _calm(observed, times)
     metrics = pd.concat([one.metrics.assign(function=name) for name, one in functions.items()], ignore_index=True)
     metrics = metrics.drop(columns="Logged").astype({"function": "category"})
     return observations._replace(functions=functions, metrics=metrics)
 
 
-def _calm(observed: Observed, times: list[Interval], filled: bool) -> Observed:
+def _calm(observed: Observed, times: list[Interval]) -> Observed:
     metrics = observed.metrics
     if metrics.empty and observed.is_whole:  # its own counts then show the pace at the times that are cut out
         metrics = logged_metrics(observed)[["function", "time_s", "period_s", "Invocations"]]
         metrics = metrics.assign(Logged=metrics["Invocations"])
-    kept = metrics[~_is_within(metrics["time_s"].to_numpy(), times)]
     first_s, last_s = observed.first_s, observed.last_s
     within = [(max(from_s, first_s), min(until_s, last_s)) for from_s, until_s in times]
     calm = [(from_s, until_s) for from_s, until_s in without([(first_s, last_s)], within) if from_s < until_s]
@@ -53,7 +52,7 @@ def _calm(observed: Observed, times: list[Interval], filled: bool) -> Observed:
     return replace(
         observed,
         calls=observed.calls[~_is_within(observed.calls.start_s, times)],
-        metrics=_filled(metrics, times) if filled and len(metrics) else kept,
+        metrics=_filled(metrics, times) if len(metrics) else metrics,
         windows=() if observed.sampled else tuple(windows),
     )
 

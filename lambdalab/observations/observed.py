@@ -24,6 +24,7 @@ TURNS, EVEN_TURNS = 15, 0.97  # so many silences, this much alike, are those of 
 # A log is a sample if so many environments, and such a share of all, turn up in it already warm:
 WARM_STRANGERS = ((3, 0.25), (20, 0.05))
 SETTLING_S = 1_800.0  # by then, every environment from before the log's start has served or gone
+PROVISIONED_SETTLING_S = 10_800.0  # the same for provisioned ones, which Lambda replaces about every two hours
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,10 @@ class Observed:
         settled = firsts.start_s > all_seen_s
         for _, until_s in self.holes:
             settled &= ~((firsts.start_s >= until_s) & (firsts.start_s < until_s + SETTLING_S))
-        strangers = int((firsts.started("warm") & ~firsts.provisioned)[settled].sum())
+        # Not every log marks the first call of a provisioned environment.
+        are_marked = (firsts.started("preinitialised") & firsts.provisioned).any()
+        would_show = ~firsts.provisioned | (are_marked & (firsts.start_s > calls.start_s[:1] + PROVISIONED_SETTLING_S))
+        strangers = int((firsts.started("warm") & would_show)[settled].sum())
         return any(strangers >= fewest and strangers > share * settled.sum() for fewest, share in WARM_STRANGERS)
 
     @cached_property

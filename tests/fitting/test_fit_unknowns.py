@@ -241,3 +241,16 @@ def test_a_quiet_queue_does_not_show_what_a_further_record_takes():
             ll.simulate(one.scaled(times)).totals() for one in (told, ll.load_scenario(folder / "truth.toml"))
         )
         assert found["Payment"]["latency_mean_s"] == approx(true["Payment"]["latency_mean_s"], rel=0.25)
+
+
+def test_a_sampled_log_of_provisioned_environments_leaves_the_rate_unknown():
+    calls = run(DAY_S / 2, provisioned=5, duration_s=10, traffic=ll.Poisson(rate_per_s=0.1)).invocations()
+    assert "traffic.rate_per_s" not in only(through_a_log(calls)).unknown
+    sample = calls[np.random.default_rng(0).random(len(calls)) < 0.25]
+    assert "traffic.rate_per_s" in only(through_a_log(sample)).unknown
+
+
+def test_bursts_on_a_schedule_are_found_among_other_requests_in_the_metrics():
+    traffic = ll.Mix(of=[ll.Poisson(rate_per_s=0.2), ll.Burst(size=60, every_s=900)])
+    others, bursts = only(run(4 * 3_600, duration_s=2, reserved=50, traffic=traffic).metrics()).traffic.of
+    assert (others.rate_per_s, bursts.size, bursts.every_s) == (approx(0.2, rel=0.1), approx(60, abs=2), 900)

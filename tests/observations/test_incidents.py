@@ -68,6 +68,13 @@ def test_the_page_draws_the_templates_application_and_marks_where_the_incident_b
     assert "ll-application" not in ll.diagnose(*tables).to_html()
 
 
+def test_a_months_price_counts_the_hours_of_an_incident_as_ordinary_ones(truth, tables):
+    bill = ll.diagnose(*tables, template=TEMPLATE, rest_of_day="same").to_dict()["bill"]
+    (line,) = (one for one in bill if (one["function"], one["item"]) == ("Payment", "requests"))
+    ordinary = ll.simulate(truth.replace({"changes": ()}), progress=False).charges(monthly=True)
+    assert line["month_usd"] == pytest.approx(ordinary["Payment"]["requests"], rel=0.05)
+
+
 def test_a_fault_of_the_calm_hours_is_no_symptom(truth):
     report = ll.diagnose(*exports(truth.replace({"CreateOrder.error_rate": 0.05}), seed=1))
     assert [one.level for one in report.findings if (one.function, one.kind) == ("CreateOrder", "errors")] == [

@@ -18,6 +18,7 @@ from lambdalab.advice.findings.workflows import failed_executions
 from lambdalab.advice.headroom import Headroom, headroom_of, with_next
 from lambdalab.advice.objective import held_p99_limits
 from lambdalab.advice.parameters import Parameter
+from lambdalab.advice.parameters.triggers import without_bad_records
 from lambdalab.advice.pasting import as_toml
 from lambdalab.advice.plan import Fix, Plan, does_no_harm, is_clearly_less, lessen, plan_to_cope
 from lambdalab.advice.sample import Metric, Sample
@@ -39,6 +40,7 @@ from lambdalab.templates.description import Template
 SEARCH_EVENTS = 600_000_000  # requests and calls that the causes and the plan may take: about a minute
 _MATTERS_OF_LATENCY = ("cold_starts", "spillover")  # only a target, as `recommend` has, says what they are worth
 _NO_LONGER_TIMEOUT = "Give every outgoing call a time limit. A longer timeout would only hold environments for longer."
+_SET_ASIDE = "Have a bad record set aside sooner, in a dead-letter queue or a failure destination."
 _TOO_LARGE = "The scenario is too large to search in full, so the causes or the plan may be incomplete."
 NOTICEABLY_LONGER = 1.01  # traffic that outlasts the horizon by less is not worth a note
 
@@ -145,8 +147,10 @@ class Diagnosis:
                 self._plan = lessen(self.judge, self._plan, _subject(finding), metric, partial(self._may_mend, finding))
 
     def _may_mend(self, finding: Finding, parameter: Parameter) -> bool:
-        """A longer timeout would only sit an outage out, and be billed for that."""
+        """A longer timeout would only sit an outage out, and more keys would only hide what a bad record blocks."""
         if parameter.kind == "timeouts" and "event" in finding.figures:
+            return False
+        if parameter.kind == "hot_keys" and "bad_records" in finding.figures:
             return False
         return finding.kind == "lost_flows" or finding.function in map(function_of, parameter.users)
 
@@ -177,9 +181,13 @@ class Diagnosis:
         return finding
 
     def _with_event(self, finding: Finding) -> Finding:
-        """The finding, with the outage, change or pause without which it would largely go."""
+        """The finding, with the bad record, outage, change or pause without which it would largely go."""
         if finding.level == "note" or finding.cause or not (metric := metric_of(finding, self.experiment.scenario)):
             return finding
+        healthy = finding.kind == "backlog" and without_bad_records(self.experiment.scenario, finding.function)
+        if healthy and is_clearly_less(self.experiment.largest(healthy), self.experiment.largest({}), metric):
+            evidence = f"{finding.evidence} It is caused by records that fail every time that they are tried."
+            return replace(finding, evidence=evidence, fix=_SET_ASIDE, figures=finding.figures | {"bad_records": True})
         for event in (one for one in self.judge.parameters if one.role == "event"):
             if is_clearly_less(self.experiment.largest(event.unlimited), self.experiment.largest({}), metric):
                 evidence = f"{finding.evidence} It is caused by {event.label}."

@@ -8,6 +8,7 @@ from lambdalab.advice.causes import in_the_way
 from lambdalab.advice.experiment import Changes
 from lambdalab.advice.judge import Judge
 from lambdalab.advice.parameters import Parameter, lifted, parameters_of
+from lambdalab.advice.parameters.triggers import without_bad_records
 from lambdalab.advice.remedies import RUNG, with_account_limit
 from lambdalab.advice.sample import Metric, Sample
 from lambdalab.advice.search import first_holding
@@ -157,8 +158,10 @@ def _lessening(judge: Judge, plan: Plan, parameter: Parameter, metric: Metric) -
         except InputError:
             return False
         as_good = left <= uncapped.estimate(metric).high + LEFT_SHARE * before.estimate(metric).mean
-        return as_good and does_no_harm(judge, plan, option)
+        return as_good and does_no_harm(judge, plan.plus(Fix(parameter.path, spared)), option)
 
+    # To set a bad record aside is the purpose of such a remedy, and is no harm.
+    spared = without_bad_records(experiment.scenario, parameter.users[0]) if parameter.role == "spreading" else {}
     before = sample({})
     if not before.estimate(metric).mean or not parameter.pressure(before):
         return None

@@ -6,6 +6,7 @@ import numpy as np
 
 from lambdalab.advice.sample import Latencies, Replication
 from lambdalab.advice.workload import DRAIN_S, RunDesign, Workload, mean_life_s
+from lambdalab.aws.prices import MB_PER_GB, MONTH_S
 from lambdalab.engine import Tally
 from lambdalab.model.distributions import mean_of
 from lambdalab.simulation.cost import Usage
@@ -141,7 +142,8 @@ def _month(result: Result) -> dict[str, Usage]:
         if function.provisioned and function.init_s and not result.warmup_s:
             too_often = max(1 - scenario.horizon_s / mean_life_s(scenario.platform), 0)
             usage = month[name]
-            opening_gb_s = usage.provisioned_held_gb_s * mean_of(function.init_s) / scenario.horizon_s
+            opening_gb = function.provisioned_at_start(scenario.start_hour_utc) * function.memory_mb / MB_PER_GB
+            opening_gb_s = opening_gb * mean_of(function.init_s) * MONTH_S / scenario.horizon_s
             running_gb_s = max(usage.provisioned_running_gb_s - too_often * opening_gb_s, 0)
             month[name] = usage.replace(provisioned_running_gb_s=running_gb_s)
     return month

@@ -17,6 +17,7 @@ from lambdalab.model.function import Function, function_of
 from lambdalab.model.scenario import Scenario
 
 ERROR_FACTOR = 1.5  # by which an error rate that a log showed may be too low
+NEARLY = 0.99  # of a limit on time: the worst that still keeps within it
 
 # These bear on the price or on the choice of a size, and not on whether the scenario copes.
 _HARMLESS = {
@@ -24,6 +25,7 @@ _HARMLESS = {
     *("memory_mb", "memory_used_mb", "cpu_share", "measured_at_mb", "threads"),
 }
 _FROM_TEMPLATE = "or give it the template with --template"
+_FEW_CALLS = "Its log has too few calls. Fit a longer one, or check duration_s and take this key out of `unknown`."
 _SUPPLY = {
     "trigger": f"Run lambdalab fit with --trigger sync, async, sqs or stream, {_FROM_TEMPLATE}.",
     "timeout_s": f"Run lambdalab fit with --timeout SECONDS, {_FROM_TEMPLATE}.",
@@ -36,8 +38,8 @@ _SUPPLY = {
     "trigger.authorizer.tokens": "Give tokens on the authorizer: how many callers' tokens are in use at a time.",
     "trigger.routes": "Give routes on the trigger: all of its requests, divided by those of its busiest route.",
     "duration_s": "Give duration_s in the scenario, and do not list it in `unknown`. Or fit more of its log.",
-    "duration_s.p99": "Its log has too few calls. Fit a longer one, or check duration_s and take this key out of "
-    "`unknown`.",
+    "duration_s.median": _FEW_CALLS,
+    "duration_s.p99": _FEW_CALLS,
     "memory_mb": "Give memory_mb in the scenario, or fit the function's log.",
     "init_s": "Give init_s in the scenario, or fit a log that holds a cold start.",
     "error_rate": "Fit its log together with the Errors metric.",
@@ -102,9 +104,13 @@ def _ends(source: Function, key: str) -> tuple[Changes | None, Changes | None]:
         case "timeout_s":
             return {key: min(limits.DEFAULT_TIMEOUT_S, source.timeout_s)}, {}
         case "init_s":
-            return {key: max(0.99 * limits.INIT_CAP_S, mean_of(source.init_s))}, {key: 0}
+            return {key: max(NEARLY * limits.INIT_CAP_S, mean_of(source.init_s))}, {key: 0}
         case "duration_s.p99":
             return _ends_of_few_calls(source.duration_s)
+        case "duration_s.median":  # the logged calls show only that the timeout can be kept
+            return {"duration_s": NEARLY * source.timeout_s, "first_call_s": 0}, {"duration_s": 0}
+        case "first_call_s" if "duration_s.median" in source.unknown:  # whose range holds this one's
+            return {}, {key: 0}
         case "first_call_s":
             return {key: source.duration_s}, {key: 0}
         case "per_record_s":  # a logged batch may have held one record, which then took all of its time

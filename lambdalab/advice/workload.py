@@ -16,6 +16,7 @@ from lambdalab.model.application import request_time_s
 from lambdalab.model.distributions import mean_of
 from lambdalab.model.function import function_of
 from lambdalab.model.platform import Platform
+from lambdalab.model.provisioning import Schedule
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.traffic import DAY_S, HOUR_S, AtRate, Burst, Daily, Mix, NoTraffic, Poisson, Ramp, Steady, Traffic
 
@@ -217,7 +218,7 @@ def _lasting_rate(traffic: Traffic, horizon_s: float) -> float:
 def _cycle_s(scenario: Scenario) -> float:
     """How often the scenario repeats: 0 if it never changes, and infinity if it never repeats."""
     cycles = {_cycle_of(part) for traffic in _traffics(scenario).values() for part in _parts(traffic)}
-    cycle_s = max(cycles, default=0)
+    cycle_s = max([*cycles, DAY_S if _follows_schedule(scenario) else 0])
     return math.inf if _is_dated(scenario) or (_scales_provisioning(scenario) and cycle_s != DAY_S) else cycle_s
 
 
@@ -248,7 +249,8 @@ def whole_horizon_s(scenario: Scenario) -> float:
         one for one in parts if isinstance(one, Ramp) or (isinstance(one, Burst) and one.at_s >= scenario.horizon_s)
     ]
     horizon_s = max([scenario.horizon_s, *(one.span_s() for one in late)])
-    return math.ceil(horizon_s / DAY_S) * DAY_S if has_daily_cycle(scenario) else horizon_s
+    in_days = has_daily_cycle(scenario) or (_follows_schedule(scenario) and _cycle_s(scenario) == DAY_S)
+    return math.ceil(horizon_s / DAY_S) * DAY_S if in_days else horizon_s
 
 
 def shown_horizon_s(scenario: Scenario) -> float:
@@ -270,6 +272,11 @@ def is_part_of_day(scenario: Scenario, *functions: str) -> bool:
     return scenario.horizon_s < DAY_S and any("traffic" in source.unknown for source in sources)
 
 
+def cuts_schedule(scenario: Scenario, function: str) -> bool:
+    """Whether a run meets only part of the day of a function's provisioning, and so cannot show what that buys."""
+    return isinstance(scenario.functions[function].provisioned, Schedule) and scenario.horizon_s < DAY_S
+
+
 def _is_dated(scenario: Scenario) -> bool:
     """Whether something other than traffic happens at a given time."""
     timed = any(one.deploy_at_s or one.poison for one in scenario.functions.values())
@@ -278,6 +285,12 @@ def _is_dated(scenario: Scenario) -> bool:
 
 def _scales_provisioning(scenario: Scenario) -> bool:
     return any(not isinstance(one.provisioned, int) for one in scenario.functions.values())
+
+
+def _follows_schedule(scenario: Scenario) -> bool:
+    """Whether provisioned concurrency follows the hours of a day, all of whose traffic is known."""
+    is_scheduled = any(isinstance(one.provisioned, Schedule) for one in scenario.functions.values())
+    return is_scheduled and not is_part_of_day(scenario, *scenario.functions)
 
 
 def _outage_paths(scenario: Scenario) -> Iterator[str]:

@@ -150,7 +150,7 @@ def _fit_duration(estimates: Estimates, times_s: np.ndarray, censored: int, time
             "No log tells how long the calls that timed out needed; duration_s gives them up to twice the timeout."
         )
     if len(times_s) + censored < MIN_TAIL_CALLS:
-        estimates.unknown.append("duration_s.p99" if len(times_s) >= MIN_TYPICAL_CALLS else "duration_s")
+        estimates.unknown.append("duration_s.p99" if len(times_s) >= MIN_TYPICAL_CALLS else "duration_s.median")
         estimates.notes.append(f"duration_s rests on {counted(len(times_s), what)}, too few to show the slowest.")
 
 

@@ -105,8 +105,10 @@ def _needs(source: ScenarioSource, diagnosis: Diagnosis) -> list[str]:
 
     needs = diagnosis.assessment.needs
     paths = [need.path for need in needs if has_control(need)]
-    # The verdict's needs leave out the functions that get no requests yet.
-    workloads = [path.removeprefix("functions.") for path in _empty_paths(controls["first"])]
+    # The verdict's needs leave out the functions that get no requests yet. An init is asked for only if it matters.
+    workloads = [
+        one.removeprefix("functions.") for one in _empty_paths(controls["first"]) if not one.endswith("init_s")
+    ]
     paths += [path for path in workloads if not any(overlap(path, one.removeprefix("functions.")) for one in paths)]
     to_fill_in = ", ".join(f"`{path}`" for path in paths)
     others = [f"`{need.path}`: {need.supply}" for need in needs if not has_control(need)]

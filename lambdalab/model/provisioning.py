@@ -1,14 +1,16 @@
 """Ways to keep environments ready: provisioned concurrency that follows a schedule or the load, and pings."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
-from lambdalab.aws import limits
+from lambdalab.aws import limits, prices
 from lambdalab.model.account import MAX_CONCURRENCY
 from lambdalab.model.base import AS_SETTINGS, FieldError, Model, of_kind
 from lambdalab.model.distributions import Seconds
+from lambdalab.model.traffic import DAY_S
 
 Environments = Annotated[int, Field(ge=0, le=MAX_CONCURRENCY)]
 
@@ -41,6 +43,12 @@ class Schedule(AutoScaling):
     count: tuple[Environments, ...] = Field(
         description="The provisioned concurrency from each `at_hour` until the next."
     )
+    days_per_month: float | None = Field(
+        default=None,
+        gt=0,
+        le=31,
+        description="If it runs on some days only. A month's bill then holds its least count on the others.",
+    )
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
@@ -60,6 +68,14 @@ class Schedule(AutoScaling):
 
     def most(self) -> int:
         return max(self.count)
+
+    def mean_count(self) -> float:
+        """The amount that it holds on average, over a month."""
+        hours, counts = zip(*self.actions(), strict=True)
+        lasts_hours = (later - earlier for earlier, later in pairwise([*hours, hours[0] + 24]))
+        of_a_day = sum(count * length / 24 for count, length in zip(counts, lasts_hours, strict=True))
+        share_of_days = min((self.days_per_month or 31) * DAY_S / prices.MONTH_S, 1)
+        return min(counts) + share_of_days * (of_a_day - min(counts))
 
 
 class Tracking(AutoScaling):

@@ -131,7 +131,9 @@ def _still_unread(template: Template, settings: Mapping[str, Any], links: Links)
     for limit in [*template.unread, *_left_out(template, links)]:
         functions = tuple(name for name in limit.functions if limit.name not in links.uses[name])
         if limit.name not in ignored and limit.name not in given and (functions or not limit.functions):
-            yield limit.model_copy(update={"functions": functions})
+            is_simulated = functions != limit.functions  # for the other functions
+            what = f"It is simulated, but not its use by {', '.join(functions)}" if is_simulated else limit.what
+            yield limit.model_copy(update={"functions": functions, "what": what})
 
 
 def _left_out(template: Template, links: Links) -> Iterator[UnreadLimit]:
@@ -206,6 +208,7 @@ def _function(
     )
     if not HANDLER_KEYS & set(table) and not all_sources_have_one:
         read["duration_s"] = Unknown("no template gives it")
+    read["init_s"] = Unknown("no template gives it")
     own = {key: value for key, value in table.items() if key not in ("unknown", "sources")}
     read |= _of_source(sources[""], listed, links, hour, refused) if "" in sources else {}
     values, function.supplied, unresolved, guessed = _merged(read, own, listed)
@@ -299,7 +302,7 @@ def _lacking(
     function: DeclaredFunction, source: DeclaredSource | None, unresolved: Mapping[str, str], listed: Collection[str]
 ) -> dict[str, str]:
     """The unknowns that make a run of it say nothing, with their reasons."""
-    harmless = {*_NO_RUN_NEEDS, *_OF_THE_GATEWAY}
+    harmless = {"init_s", *_NO_RUN_NEEDS, *_OF_THE_GATEWAY}
     trigger = next(iter(source.triggers), None) if source else None
     if not trigger or trigger.kind is not None:  # what callers invoke is taken as synchronous; what reads Kafka is not
         harmless.add("trigger.kind")

@@ -14,6 +14,7 @@ from lambdalab.aws import limits, prices
 from lambdalab.model.application import first_entries, links
 from lambdalab.model.distributions import mean_of
 from lambdalab.model.function import Function
+from lambdalab.model.provisioning import Schedule
 from lambdalab.model.replay import Times
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.tables import UNITS
@@ -241,6 +242,8 @@ def _function_usage(scenario: Scenario, name: str, tally: Tally, monthly: bool) 
     }
     asked = tally.provisioned_asked
     held_s = _held_s(amounts_since(asked, tally.since_s), horizon_s, not monthly) if asked != ((0, 0),) else 0
+    if monthly and isinstance(function.provisioned, Schedule):  # whichever of its hours the run met
+        held_s = function.provisioned.mean_count() * tally.counted_s
     cached_s = _cached_s(scenario, function, monthly) if snapshot_gb else 0
     return Usage(
         architecture=function.architecture,

@@ -7,7 +7,7 @@ from lambdalab.aws import cfn, limits
 from lambdalab.templates.description import Provision
 from lambdalab.templates.properties import unread_limit
 from lambdalab.templates.resources import LATEST, Property, Refusal, Resource, Target
-from lambdalab.templates.schedules import cron, has_passed
+from lambdalab.templates.schedules import Cron, cron, has_passed, utc_offset_s
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import Unknown, as_number, doubt_in, reference, text_of
 
@@ -67,8 +67,23 @@ def _scaled(stack: Stack, scalable: Resource, target: Target, parts: list[Resour
             tracking = {"kind": "tracking", "target": share.value, "min": low, "max": high}
             left_out = "A schedule moves the bounds of tracking" if actions else ""
             return provision(doubt_in(share.value) or tracking, left_out)
-    skips_days = any(times.days_per_month for action in actions if (times := cron(action["Schedule"])))
-    return provision(_scheduled(actions, start, low, high), "It scales on some days only" if skips_days else "")
+    amount = _scheduled(actions, start, low, high)
+    some_days = {one: times for one in actions if (times := cron(one["Schedule"])) and times.days}
+    if some_days and isinstance(amount, dict):
+        amount = _on_some_days(amount, actions, some_days)
+    return provision(amount, "It scales on some days only" if some_days else "")
+
+
+def _on_some_days(daily: dict[str, Any], actions: list[Resource], some_days: dict[Resource, Cron]) -> Any:
+    """A schedule whose actions skip days. The model has one only if it rests at its least count on those."""
+    (action, times), least = next(iter(some_days.items())), min(daily["count"])
+    midnight_hour = -utc_offset_s(action["Timezone"]) / 3_600
+    _, overnight = max(zip([(hour - midnight_hour) % 24 for hour in daily["at_hour"]], daily["count"], strict=True))
+    floors = [one.get("ScalableTargetAction.MinCapacity").read(as_number) for one in actions if one not in some_days]
+    most_at_rest = max([overnight, *(floor.value or 0 for floor in floors)])
+    if most_at_rest > least or any(other.days != times.days for other in some_days.values()):
+        return Unknown("its scheduled scaling differs from day to day")
+    return daily | {"days_per_month": times.days_per_month}
 
 
 def _scheduled(actions: list[Resource], count: Any, low: Any, high: Any) -> Any:

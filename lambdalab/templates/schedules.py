@@ -19,24 +19,32 @@ _CALENDAR = date(2028, 1, 1), date(2032, 1, 1)  # four years, over which the day
 
 
 class Cron(NamedTuple):
-    """Seconds after midnight in UTC, and on how many days of a month that is so; None for every day."""
+    """Seconds after midnight in UTC, and on how many days of a month that is so; None for every day.
+
+    `days` are the expression's fields for the day, the month and the weekday.
+    """
 
     at_s: list[int]
-    days_per_month: float | None
+    days_per_month: float | None = None
+    days: tuple[str, ...] = ()
+
+
+def utc_offset_s(zone: Any) -> int:
+    """The offset that a time zone has today."""
+    return int((datetime.now(ZoneInfo(zone or "UTC")).utcoffset() or timedelta()).total_seconds())
 
 
 def cron(expression: Any, zone: Any = None) -> Cron | None:
-    """A time zone has the offset that it has today."""
     found = re.fullmatch(r"cron\((.{,200})\)", str(expression).strip())
     if not found or len(fields := found[1].replace("?", "*").split()) != 6:
         return None
     with suppress(CronSimError, ValueError, LookupError, TypeError, OSError):
         clock = CronSim(f"{fields[0]} {fields[1]} * * *", datetime.min)
-        offset_s = int((datetime.now(ZoneInfo(zone or "UTC")).utcoffset() or timedelta()).total_seconds())
+        offset_s = utc_offset_s(zone)
         at_s = [(3_600 * hour + 60 * minute - offset_s) % DAY_S for hour in clock.hours for minute in clock.minutes]
         if set(fields[2:5]) <= {"*", "1/1"}:
-            return Cron(sorted(at_s), None)
-        return Cron(sorted(at_s), days) if (days := _days_per_month(*fields[2:5])) else None
+            return Cron(sorted(at_s))
+        return Cron(sorted(at_s), days, tuple(fields[2:5])) if (days := _days_per_month(*fields[2:5])) else None
     return None
 
 

@@ -221,11 +221,11 @@ def test_a_workflow_that_calls_no_function_is_searched_and_blamed(tmp_path):
     assert "Save" in (tmp_path / "report.html").read_text()
 
 
-def test_a_schedule_that_holds_nothing_during_the_run_is_not_priced():
+def test_a_schedule_that_holds_nothing_within_the_horizon_is_weighed_over_its_day():
     function = api(1, provisioned=ll.Schedule(at_hour=[0, 8], count=[0, 2]))
     advice = ll.recommend(ll.Scenario(functions={"api": function}, horizon_s=300), function="api")
     assert advice.met
-    assert not advice.provisioning
+    assert advice.provisioning["today"].busy_share == pytest.approx(0.1 / 2, rel=0.05)
 
 
 @pytest.mark.parametrize("question", [ll.diagnose, ll.headroom, ll.recommend])

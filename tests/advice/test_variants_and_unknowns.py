@@ -211,7 +211,7 @@ def test_a_day_played_faster_has_the_figures_of_the_whole():
 def test_a_schedule_of_provisioned_concurrency_is_left_alone():
     schedule = ll.Schedule(at_hour=[0, 12], count=[3, 0])
     made = scenario(3600, traffic=ll.Poisson(rate_per_s=1), provisioned=schedule, cpu_share=0.2, **LOGGED)
-    advice = ll.recommend(made, p99_s=2)
+    advice = ll.recommend(made.replace({"api.timeout_s": 30}), p99_s=2)
     assert list(advice.set) == ["api.memory_mb"]
     assert advice.scenario.functions["api"].provisioned == schedule
     assert ll.diagnose(made).findings
@@ -260,3 +260,36 @@ def test_a_plan_is_not_said_to_be_enough_if_an_unknown_could_overturn_that():
 
 def test_an_unknown_that_could_cut_the_headroom_by_a_tenth_is_asked_for():
     assert ll.headroom(two_workers(other_cap=5).replace({"other.duration_s": 1.1})).needs == ("unsure.per_record_s",)
+
+
+@pytest.mark.parametrize("start_hour_utc", [0, 12])
+def test_a_provisioning_schedule_is_priced_over_its_day_however_short_the_run(start_hour_utc):
+    schedule = ll.Schedule(at_hour=[8, 14], count=[8, 0])
+    short = scenario(
+        duration_s=10, timeout_s=30, memory_mb=1024, provisioned=schedule, traffic=ll.Steady(rate_per_s=0.1)
+    )
+    short = short.replace(start_hour_utc=start_hour_utc)
+    assert ll.simulate(short).usage(monthly=True)["api"].provisioned_held_gb_s == pytest.approx(2 * MONTH_S)
+    # One environment is always busy. It is a provisioned one for a quarter of the day.
+    months_usd = {line["item"]: line["month_usd"] for line in ll.diagnose(short).to_dict()["bill"]}
+    assert months_usd["compute"] == pytest.approx(0.75 * MONTH_S * 0.0000166667, rel=0.02)
+    assert months_usd["provisioned_running"] == pytest.approx(0.25 * MONTH_S * 0.0000097222, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("receives", "bad", "plan"),
+    [
+        (None, {"api.poison": [100]}, {"api.trigger.max_receive_count": 5}),
+        (
+            None,
+            {"changes": [ll.Change(at_s=0, until_s=3_000, set={"api.poison": [100]})]},
+            {"api.trigger.max_receive_count": 5},
+        ),
+        (20, {"api.poison": [100]}, {"api.trigger.max_receive_count": 5}),
+        (5, {"api.poison": [100]}, {}),
+    ],
+)
+def test_a_bad_message_on_a_fifo_queue_is_set_aside_and_not_given_more_groups(receives, bad, plan):
+    queue = ll.SQS(fifo_groups=4, batch_size=1, visibility_timeout_s=150, max_receive_count=receives)
+    healthy = scenario(3_600, duration_s=0.5, timeout_s=20, traffic=ll.Poisson(rate_per_s=1), trigger=queue)
+    assert ll.check(healthy.replace(bad)).set == plan

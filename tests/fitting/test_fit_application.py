@@ -357,6 +357,17 @@ def test_a_job_that_ran_few_times_leaves_the_verdict_known_unless_it_could_matte
     assert "Job.duration_s.p99" in ll.diagnose(tight).needs
 
 
+def test_a_job_that_ran_once_or_twice_is_tried_up_to_its_timeout(fit):
+    job = {"duration_s": 5, "traffic": ll.Burst(size=1, every_s=3_600), "trigger": ll.Async()}
+    result = simulated({"Job": job, "Api": {"traffic": ll.Poisson(rate_per_s=1)}})
+    timer = "Timer: {Type: Schedule, Properties: {Schedule: rate(1 hour)}}"
+    found = fit(function("Job", timer) + function("Api", API), result).scenario
+    assert "duration_s.median" in found.functions["Job"].unknown
+    assert ll.diagnose(found).copes is True
+    tight = found.replace({"Job.reserved": 1, "Job.trigger": ll.Sync(), "Job.traffic": ll.Burst(size=1, every_s=9)})
+    assert "Job.duration_s.median" in ll.diagnose(tight).needs
+
+
 def test_cold_starts_in_a_log_keep_no_caller_waiting_if_a_schedule_invokes_it(tmp_path):
     seldom = {"traffic": ll.Burst(size=1, every_s=900), "init_s": 1}
     result = simulated({"Job": seldom, "Api": seldom}, platform={"idle_s": 60})

@@ -109,7 +109,8 @@ def test_a_template_has_a_picture_and_empty_controls_but_no_made_up_results():
     files = as_files(SAM)
     toml = ask("open", toml="", files=files)["toml"]
     unknown = {path for path, one in controls_of(toml, files).items() if one["unknown"] and one["value"] is None}
-    assert unknown == {*WORKLOAD, (*ORDERS, "uses", "Stock", "read_units")}
+    inits = {("functions", name, "init_s") for name in ("Orders", "Nightly")}
+    assert unknown == {*WORKLOAD, *inits, (*ORDERS, "uses", "Stock", "read_units")}
     run = ask("run", toml=toml, files=files)
     assert (dict(run["functions"]), run["summary"]) == ({"Orders": None, "Nightly": None}, "")
     assert "traffic and duration unknown" in run["picture"]

@@ -88,7 +88,7 @@ def test_an_assemblys_scenario_runs_and_its_logs_are_matched():
     "{WORKER}" = {{ duration_s = 0.1, timeout_s = 20 }}
     """
     scenario = ll.load_scenario(saved(Path(), text, "app.toml"))
-    assert scenario.functions["Prod/Shop/Api"].unknown == ("trigger.authorizer.tokens", "steps")
+    assert scenario.functions["Prod/Shop/Api"].unknown == ("init_s", "trigger.authorizer.tokens", "steps")
     totals = ll.simulate(scenario, seed=0).totals()
     assert [totals[name]["requests"] for name in NAMES] == [60, 60, 60, 0, 60, 10]
     template = read_template("cdk.out")

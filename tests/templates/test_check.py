@@ -266,7 +266,7 @@ def test_no_simulated_finding_rests_on_an_unknown_and_a_scenario_can_supply_it()
     assert faults(found.findings) == []
     assert faults(ll.diagnose("app.toml").findings) == []
     with pytest.warns(ll.SetupWarning, match="trigger.max_receive_count"):
-        assert ll.load_scenario("app.toml").functions["Worker"].unknown == ("trigger.max_receive_count",)
+        assert ll.load_scenario("app.toml").functions["Worker"].unknown == ("init_s", "trigger.max_receive_count")
     assert "trigger.max_receive_count" in found.not_simulated[0]["what"]
     saved(Path(), WORKLOAD + "trigger.max_receive_count = 1", "app.toml")
     assert {"throttled_to_dead_letters", "dead_letters"} <= {one.kind for one in ll.check("app.toml").findings}

@@ -206,6 +206,29 @@ def test_auto_scaling(tmp_path):
     assert actions("{MinCapacity: 1}") == 20  # lowering the minimum alone releases nothing
 
 
+@pytest.mark.parametrize(
+    ("up", "down", "mean_count"),
+    [
+        ("0 8 ? * MON-FRI", "0 20 ? * MON-FRI", 2 + 18 * 60 / 168),
+        ("0 8 ? * MON-FRI", "0 20 * * ?", 2 + 18 * 60 / 168),
+        ("0 22 ? * MON-FRI", "0 4 ? * MON-FRI", None),  # it stays up all weekend
+        ("0 8 * * ?", "0 20 ? * MON-FRI", None),
+        ("0 8 ? * MON", "0 20 ? * FRI", None),
+    ],
+)
+def test_scaling_on_some_days_holds_the_weeks_mean_or_is_unknown(tmp_path, up, down, mean_count):
+    actions = ", ".join(
+        f"{{Schedule: 'cron({when} *)', Timezone: Asia/Tokyo, "
+        f"ScalableTargetAction: {{MinCapacity: {count}, MaxCapacity: {count}}}}}"
+        for when, count in ((up, 20), (down, 2))
+    )
+    found = values(saved(tmp_path, scaled(f"ScheduledActions: [{actions}]")), "F")["provisioned"]
+    if mean_count:
+        assert ll.Schedule(**found).mean_count() == pytest.approx(mean_count, rel=0.01)
+    else:
+        assert found == "? its scheduled scaling differs from day to day"
+
+
 def test_links_are_inferred_through_topics_but_not_to_dead_letter_queues_or_tables_only_read(tmp_path):
     others = """
     Api:

@@ -8,7 +8,7 @@ import lambdalab as ll
 from lambdalab.logs import write_log
 from lambdalab.templates.reading import read_template
 from lambdalab.templates.wording import spelt
-from tests.templates.stacks import saved, values
+from tests.templates.stacks import sam, saved, values
 
 FAULTS = Path(__file__).with_name("faults")
 AWS = FAULTS / "against-aws"
@@ -232,3 +232,38 @@ def test_newer_features_are_listed():
 
 def test_yes_and_no_are_true_and_false():
     assert values(AWS / "yaml11.yaml", "F").items() >= {"memory_mb": 4096, "trigger.enabled": False}.items()
+
+
+def checked(folder, resources, functions):
+    saved(folder, sam(resources))
+    return ll.check(saved(folder, f'template = "template.yaml"\n{functions}', "app.toml"))
+
+
+def test_an_init_that_no_template_shows_is_asked_for_only_if_it_could_decide(tmp_path):
+    api = (
+        "F: {Type: AWS::Serverless::Function, Properties: {ReservedConcurrentExecutions: 9, Events: {E: {Type: Api}}}}"
+    )
+    steady = 'functions.F = { duration_s = 0.1, traffic = { kind = "poisson", rate_per_s = 5 } }'
+    assert checked(tmp_path, api, steady).copes is True
+    # Five calls a second need 1 environment once it is warm, and 50 while each takes 10 s to start.
+    launch = (
+        'functions.F = { duration_s = 0.1, traffic = { kind = "ramp", at_s = [0, 1, 60], rate_per_s = [0, 5, 5] } }'
+    )
+    found = checked(tmp_path, api, f"horizon_s = 60\n{launch}")
+    assert (found.copes, found.needs) == (None, ["F.init_s"])
+    assert checked(tmp_path, api, f"horizon_s = 60\n{launch}".replace("0.1,", "0.1, init_s = 0.2,")).copes is True
+
+
+def test_only_the_use_of_a_table_that_has_no_step_is_listed_as_not_simulated(tmp_path):
+    user = "Environment: {Variables: {T: !Ref Rows}}, Policies: [{DynamoDBCrudPolicy: {TableName: !Ref Rows}}]"
+    resources = "".join(f"{name}: {{Type: AWS::Serverless::Function, Properties: {{{user}}}}}\n" for name in "AB")
+    resources += "Rows: {Type: AWS::Serverless::SimpleTable}"
+    plain = 'duration_s = 0.1, traffic = { kind = "steady", rate_per_s = 0.1 }'
+    with_step = f'{plain}, steps = [{{ uses = "Rows", write_units = 1 }}]'
+
+    def left_out(second):
+        functions = f"functions.A = {{ {with_step} }}\nfunctions.B = {{ {second} }}"
+        return [one["what"] for one in checked(tmp_path, resources, functions).not_simulated]
+
+    assert left_out(with_step) == []
+    assert left_out(plain) == ["Rows: It is simulated, but not its use by B"]

@@ -51,14 +51,19 @@ def test_import_repeats_nothing_and_the_scenario_follows_the_template():
         "functions": {"Worker": {}, "Api": {}},
     }
     with pytest.warns(ll.SetupWarning, match="duration_s, traffic"):
-        assert set(ll.load_scenario("out/app.toml").functions["Api"].unknown) == {"duration_s", "traffic", "steps"}
+        assert set(ll.load_scenario("out/app.toml").functions["Api"].unknown) == {
+            "duration_s",
+            "init_s",
+            "traffic",
+            "steps",
+        }
 
     saved(Path(), text.replace("# duration_s", "duration_s").replace("# traffic", "traffic"), "out/app.toml")
     saved(Path(), SHOP.replace("Timeout: 9", "Timeout: !Ref Free"), "infra/template.yaml")
     assert "Free is withheld" in ll.check("out/app.toml").functions["Api"]["why_unknown"]["timeout_s"]
     Path("out/app.toml").write_text(Path("out/app.toml").read_text().replace('"(withheld)"', "4"))
     api = ll.load_scenario("out/app.toml").functions["Api"]
-    assert (api.timeout_s, api.trigger, api.unknown) == (4, ll.Sync(gateway="http"), ("steps",))
+    assert (api.timeout_s, api.trigger, api.unknown) == (4, ll.Sync(gateway="http"), ("init_s", "steps"))
     with pytest.raises(ll.InputError, match="--force"):
         command("import", "infra/template.yaml", "-o", "out/app.toml")
 
@@ -79,7 +84,7 @@ def test_a_finding_says_when_its_traffic_is_inferred():
 def test_the_file_wins_over_the_template_unless_it_lists_a_guess():
     own = 'timeout_s = 20\nmemory_mb = 999\ntrigger.batch_size = 2\nunknown = ["memory_mb"]'
     found = loaded(TIMED + own).functions["Worker"]
-    assert (found.timeout_s, found.memory_mb, found.unknown) == (20, 128, ())
+    assert (found.timeout_s, found.memory_mb, found.unknown) == (20, 128, ("init_s",))
     assert found.trigger == ll.SQS(batch_size=2, visibility_timeout_s=180)
     schema = Path(load_save.__file__).with_name("schema.json").read_text()
     jsonschema.validate(tomllib.loads(TIMED + own), json.loads(schema))
@@ -179,4 +184,4 @@ def test_the_runtime_reaches_the_scenario_and_an_unknown_one_stops_no_run(writte
     saved(Path(), sam(worker(f"Runtime: {written}")))
     table = '[functions.Worker]\nduration_s = 1\ntraffic = { kind = "poisson", rate_per_s = 1 }'
     function = ll.load_scenario(saved(Path(), f'template = "template.yaml"\n{table}', "app.toml")).functions["Worker"]
-    assert (function.runtime, function.unknown) == (runtime, ())
+    assert (function.runtime, function.unknown) == (runtime, ("init_s",))

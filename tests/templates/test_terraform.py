@@ -159,7 +159,7 @@ def test_both_languages_give_the_scenario_that_was_written_into_them(tmp_path_fa
     saved(folder, "".join(f'resource "aws_{kind}" "Worker" {{\n{body}\n}}\n' for kind, body in bodies.items()), "m.tf")
     workload = 'functions.Worker = { duration_s = 1, traffic = { kind = "steady", rate_per_s = 1 } }'
     trigger = ll.SQS(**mapping, **queue)
-    expected = ll.Function(**own, trigger=trigger, duration_s=1, traffic=ll.Steady(rate_per_s=1))
+    expected = ll.Function(**own, trigger=trigger, duration_s=1, traffic=ll.Steady(rate_per_s=1), unknown=["init_s"])
     for name in ("template.yaml", "m.tf"):
         scenario = ll.load_scenario(saved(folder, f'template = "{name}"\n{workload}', "app.toml"))
         assert scenario.functions["Worker"] == expected

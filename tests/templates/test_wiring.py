@@ -43,7 +43,7 @@ def requests(scenario):
 
 def test_every_trigger_is_a_source_and_one_with_no_traffic_is_unknown():
     scenario = loaded(f"[functions.Worker]\nduration_s = 0.1\n{STEADY}", SEVERAL)
-    assert scenario.functions["Worker"].unknown == ("sources.Get.traffic",)
+    assert scenario.functions["Worker"].unknown == ("init_s", "sources.Get.traffic")
     assert requests(scenario) == {"Worker": 120, "Worker.Get": 0, "Worker.Tick": 2}
     found = ll.check("app.toml")
     assert (found.copes, found.needs) == (None, ["Worker.sources.Get.traffic"])
@@ -114,7 +114,7 @@ def test_a_routes_throttle_and_authorizer(text, name):
     scenario = ll.load_scenario(saved(Path(), file + "trigger.authorizer.tokens = 5", "app.toml"))
     authorizer, throttle = ll.Authorizer(function="auth", tokens=5), ll.Throttle(rate_per_s=7, burst=3)
     assert scenario.functions["api"].trigger == ll.Sync(gateway="rest", throttle=throttle, authorizer=authorizer)
-    assert (scenario.unread, scenario.functions["api"].unknown) == ((), ())
+    assert (scenario.unread, scenario.functions["api"].unknown) == ((), ("init_s",))
     with pytest.warns(ll.SetupWarning, match="auth"):
         scenario = ll.load_scenario(saved(Path(), file.replace("functions.auth.duration_s = 0.1", ""), "app.toml"))
     assert [(limit.name, limit.functions) for limit in scenario.unread] == [("auth", ("api",))]

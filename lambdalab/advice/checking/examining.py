@@ -64,7 +64,6 @@ def examine(
     if scenario:
         asked = at_traffic(scenario, traffic)
         _take(version, Diagnosis(asked, seed, prices, template, traffic, not is_base, acceptances.of))
-        version.template = template and replace(template, unread=list(scenario.unread))  # less those it settles
     elif template:
         found = settings.of_template(template, prices or Prices())
         version.findings = gravest_first(with_fix_worded(one, template) for one in found)

@@ -89,8 +89,7 @@ class FunctionData:
     declared: DeclaredFunction | None = None  # by the template of a scenario
     has_callers: bool = True  # False if it is known that nobody waits for its answer
     month_if: str = ""  # what `month` takes for granted, if only part of a day is known
-    least_month: Usage | None = None  # from a log of part of a day, these two are the ends, and `month` is None
-    most_month: Usage | None = None
+    most_month: Usage | None = None  # from a log of part of a day: if the rest is as busy. `month` is then None
 
     @property
     def rests_on_guesses(self) -> bool:

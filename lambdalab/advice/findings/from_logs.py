@@ -82,7 +82,6 @@ def data_from_logs(
             errors_among=one.errors_among,
             has_callers=_may_have_callers(template.functions.get(name) if template else None),
             month_if=(IF_IDLE if rest == "idle" else IF_AS_BUSY) if is_part_of_day else "",
-            least_month=least,
             most_month=most,
         )
         functions.append(data)

@@ -15,7 +15,7 @@ from lambdalab.advice.findings.data import (
     SimulatedRun,
     WithoutProvisioned,
 )
-from lambdalab.advice.workload import has_daily_cycle, is_part_of_day
+from lambdalab.advice.workload import cuts_schedule, has_daily_cycle, is_part_of_day
 from lambdalab.aws.prices import MONTH_S, Prices
 from lambdalab.model.traffic import DAY_S
 from lambdalab.model.triggers import Sync
@@ -196,7 +196,7 @@ def _samples(experiment: Experiment, summaries: Mapping[str, Any]) -> tuple[floa
 def _without_provisioned(experiment: Experiment, name: str, cold_starts: int) -> WithoutProvisioned | None:
     """The same traffic again, with none of this function's provisioned concurrency but as many environments warm."""
     scenario = experiment.scenario
-    if not (function := scenario.functions[name]).provisioned:
+    if not (function := scenario.functions[name]).provisioned or cuts_schedule(scenario, name):
         return None
     warm = function.warm_at_start + function.provisioned_at_start(scenario.start_hour_utc)
     other = experiment.plain_run({f"{name}.provisioned": 0, f"{name}.warm_at_start": warm})

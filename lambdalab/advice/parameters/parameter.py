@@ -11,8 +11,8 @@ from lambdalab.advice.sample import Metric, Sample
 from lambdalab.model.function import function_of
 from lambdalab.model.scenario import Scenario
 
-Role = Literal["batching", "capacity", "timeout", "handling", "event", "work"]
-ROLES: tuple[Role, ...] = ("batching", "capacity", "timeout", "handling", "event", "work")
+Role = Literal["spreading", "capacity", "timeout", "handling", "event", "work"]
+ROLES: tuple[Role, ...] = ("spreading", "capacity", "timeout", "handling", "event", "work")
 PLENTY = 10**9
 
 Pressure = Callable[[Sample], float]
@@ -32,9 +32,10 @@ class Parameter:
     path, label
         Its dotted path, and the same in words: "the 60 connections of db".
     role
-        "capacity": a limit that load comes up against. "timeout": a limit on time. "batching" and "handling": what
-        happens after a failure, to the rest of its batch or to the request itself. "event": an outage or a change.
-        "work": the handler's own time and faults. The last two are blamed only if the settings cannot be.
+        "capacity": a limit that load comes up against. "timeout": a limit on time. "spreading": what a failure
+        does to the rest of its batch, group or shard. "handling": what happens to the request that failed.
+        "event": an outage or a change. "work": the handler's own time and faults. The last two are blamed only if
+        the settings cannot be.
     kind
         The kind of the finding that blames it.
     users

@@ -83,8 +83,19 @@ def of_batches(scenario: Scenario) -> Iterator[Parameter]:
                 label = f"the lack of partial batch responses on {name}"
                 remedies = once(partial, "The handler must then name the records that failed.")
                 yield keys.parameter(
-                    "partial_responses", label, "batching", "errors", partial, keys.share("errors"), remedies
+                    "partial_responses", label, "spreading", "errors", partial, keys.share("errors"), remedies
                 )
+
+
+def without_bad_records(scenario: Scenario, name: str) -> dict[str, Any]:
+    """The changes that take away the records of a source that fail every time. Empty if it has none."""
+    healthy = {f"{function_of(name)}.poison": (), f"{function_of(name)}.poison_rate": 0}
+    return {
+        place: value
+        for path, value in healthy.items()
+        if is_ever_set(scenario, path)
+        for place in throughout(scenario, path, value)
+    }
 
 
 def of_scenario(scenario: Scenario) -> Iterator[Parameter]:
@@ -172,12 +183,19 @@ def _of_queue(keys: TriggerKeys, trigger: SQS) -> Iterator[Parameter]:
         label = f"{name}'s visibility timeout of {seconds(trigger.visibility_timeout_s)}"
         advised = keys.set(visibility_timeout_s=advised_s)
         yield keys.parameter("visibility_timeout_s", label, "handling", "duplicates", advised, keys.share("repeated"))
-    advised = keys.set(max_receive_count=ADVISED_RECEIVES)
-    if trigger.max_receive_count is None:
-        label = f"the lack of a dead-letter queue on {name}"
+    yield from _receives(keys, trigger)
+
+
+def _receives(keys: TriggerKeys, trigger: SQS) -> Iterator[Parameter]:
+    """On a FIFO queue, a bad message holds up its whole group for as long as it is tried."""
+    name, most, advised = keys.name, trigger.max_receive_count, keys.set(max_receive_count=ADVISED_RECEIVES)
+    label = f"the lack of a dead-letter queue on {name}"
+    label = f"{name}'s limit of {counted(most, 'receive')} for a message" if most else label
+    if trigger.fifo_groups and (most or math.inf) > ADVISED_RECEIVES and without_bad_records(keys.scenario, name):
+        yield keys.parameter("max_receive_count", label, "spreading", "backlog", advised, keys.share("errors"))
+    elif most is None:
         yield keys.parameter("max_receive_count", label, "handling", "backlog", advised, keys.share("unfinished"))
-    elif trigger.max_receive_count < ADVISED_RECEIVES:
-        label = f"{name}'s limit of {counted(trigger.max_receive_count, 'receive')} for a message"
+    elif most < ADVISED_RECEIVES:
         yield keys.parameter("max_receive_count", label, "handling", "dead_letters", advised, keys.share("failed"))
 
 
@@ -221,7 +239,8 @@ def _of_stream(keys: TriggerKeys, trigger: Stream) -> Iterator[Parameter]:
     if trigger.max_retries is None:
         skipping = keys.set(max_retries=ADVISED_STREAM_RETRIES, bisect=True, on_failure="destination")
         label = f"{name}'s endless retries of a bad batch"
-        yield keys.parameter("max_retries", label, "handling", "backlog", skipping, keys.share("errors"))
+        role: Role = "spreading" if without_bad_records(scenario, name) else "handling"
+        yield keys.parameter("max_retries", label, role, "backlog", skipping, keys.share("errors"))
     yield from _destination(keys, trigger)
     label = f"the time between polls of {name}'s shards"
     yield keys.parameter("poll_s", label, "work", "too_slow", keys.set(poll_s=0.01))

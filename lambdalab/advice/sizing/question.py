@@ -107,7 +107,7 @@ class Question:
     def why_not_slower(self) -> tuple[str, str] | None:
         """What makes any slower setting unsafe, as a `binding` and a sentence. None if nothing does."""
         # With a target, a record's unknown time is tried at its worst, and asked for if it matters.
-        keys = ("timeout_s", "duration_s.p99", *["per_record_s"] * self.holds_p99)
+        keys = ("timeout_s", "duration_s.median", "duration_s.p99", *["per_record_s"] * self.holds_p99)
         if unknown := next(filter(self.is_unknown, keys), None):
             return "unknown", f"Less memory would be slower, which is not safe while {unknown} is unknown."
         has_cap = self.function.reserved is not None or any(

@@ -12,7 +12,7 @@ from lambdalab.advice.sizing.cheapest import RESTORE_S, WORTHWHILE_SHARE, Choice
 from lambdalab.advice.sizing.question import Question, Size
 from lambdalab.advice.sizing.recommendation import Alternative, Provisioning
 from lambdalab.advice.sizing.schedule import cheapest_schedule
-from lambdalab.advice.workload import is_part_of_day
+from lambdalab.advice.workload import cuts_schedule, is_part_of_day
 from lambdalab.aws.limits import REQUESTS_PER_UNIT_S
 from lambdalab.aws.prices import MONTH_S
 from lambdalab.model.traffic import DAY_S
@@ -114,13 +114,11 @@ def _spread(question: Question, has_snapshot: bool) -> set[Size]:
 
 def provisioning(question: Question, changes: Changes) -> Provisioning | None:
     """What the provisioned concurrency of some settings buys, against the same function without it."""
-    name = question.name
-    if not (count := question.experiment.variant(changes).functions[name].most_provisioned()):
+    name, scenario = question.name, question.experiment.workload(changes).own.scenario
+    if not (count := scenario.functions[name].most_provisioned()) or cuts_schedule(scenario, name):
         return None
     held, without = (question.experiment.confirmed(one) for one in (changes, {**changes, f"{name}.provisioned": 0}))
     usage = held.month()[name]
-    if not usage.provisioned_held_gb_s:  # a schedule that holds none in the hours of the run
-        return None
     avoided = (question.share(without, "cold_starts") - question.share(held, "cold_starts")) * usage.requests
     extra_usd = question.month_usd(held) - question.month_usd(without)
     break_even = getattr(question.prices, usage.architecture).break_even

@@ -41,7 +41,7 @@ def answer(records: int, cpu_s: float, wait_s: Duration, memory_mb: int, seed: i
         f"In Python, use {threads:,} threads, which cut the batch from {seconds(alone_s)} to {seconds(python_s)}."
         if threads > 1
         else f"Python threads are not worth having: the batch takes {seconds(alone_s)} with one thread.",
-        "More threads would shorten the batch by less than 10%.",
+        "More threads would make little or no difference (less than 10%).",
     ]
     if _NEAR * one_vcpu_s < times.iloc[-1, 0]:
         sentences.append(

@@ -43,7 +43,7 @@ def test_early_init_is_awaited_by_the_first_call():
 def test_the_node_guard_races_with_init_and_its_cure_does_not():
     (finding,) = probe(demos.NODE_GUARD, timeout_s=60).findings
     assert finding.kind == "init-race"
-    assert "`rate` is 0.2 once that work has ended, but null" in finding.evidence
+    assert "`rate` is null. Once the work has ended, it is 0.2" in finding.evidence
     assert probe(demos.NODE_GUARD_FIXED, timeout_s=60).findings == []
 
 

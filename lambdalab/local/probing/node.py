@@ -87,9 +87,9 @@ def init_race_findings(runner: Runner, event: Any, init_work: str, ignore: Colle
         values = [shortened(shown(answer(call), field)) for call in (late, early)]
         yield fault(
             "init-race",
-            "The first call does not wait for work that init started, so its answer is different.",
-            f"{f'`{shortened(name)}`' if name else 'The answer'} is {values[0]} once that work has ended, but "
-            f"{values[1]} straight after init. The unfinished work is {shortened(init_work)}.",
+            "The handler does not wait for work that init started, so an early call gets a different answer.",
+            f"Straight after init, {f'`{shortened(name)}`' if name else 'the answer'} is {values[1]}. "
+            f"Once the work has ended, it is {values[0]}. The unfinished work is {shortened(init_work)}.",
             "Keep init's promise and `await` it in the handler on every call, or use top-level `await`.",
             {"field": name, "events": [event]},
         )

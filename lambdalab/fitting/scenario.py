@@ -1,14 +1,10 @@
 """From exports to a scenario: fit each function and the idle limit, and then the traffic, on one clock."""
 
-import math
-import re
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
-
-import numpy as np
 
 from lambdalab.fitting.account import fit_account
 from lambdalab.fitting.application import connect
@@ -16,12 +12,12 @@ from lambdalab.fitting.application.graph import Graph
 from lambdalab.fitting.backtest import Backtest
 from lambdalab.fitting.clock import fit_on_one_clock
 from lambdalab.fitting.estimates import Estimates, Given, Tables
-from lambdalab.fitting.function import FunctionFit, fit_function, lacking
+from lambdalab.fitting.exports import Fittable, fittable
+from lambdalab.fitting.function import FunctionFit, fit_function
 from lambdalab.fitting.idle_limit import fit_idle_limit
 from lambdalab.fitting.incidents import Replay
-from lambdalab.fitting.power_tuning import read_power_tuning
+from lambdalab.fitting.options import by_function
 from lambdalab.fitting.result import Fit
-from lambdalab.fitting.triggers import KINDS
 from lambdalab.fitting.with_template import (
     declared_scenario,
     given_by,
@@ -31,20 +27,16 @@ from lambdalab.fitting.with_template import (
     own_settings,
 )
 from lambdalab.io.tables import SOURCE_METRICS
-from lambdalab.logs.streams import UNNAMED_FUNCTION
 from lambdalab.model.account import allocated
-from lambdalab.model.function import Function
-from lambdalab.model.scenario import MAX_FUNCTIONS, Scenario
+from lambdalab.model.scenario import Scenario
 from lambdalab.model.triggers import Sync, Trigger
-from lambdalab.observations.calm import disturbed_times, passing, without_incidents
-from lambdalab.observations.coverage import Interval
-from lambdalab.observations.incidents import find_incidents
+from lambdalab.observations.calm import disturbed_times
 from lambdalab.observations.observed import Observed
-from lambdalab.observations.reconcile import Observations, notes_about, observe, resource_names
-from lambdalab.observations.settings import PerFunction, checked_setting, per_function, proved_timeout_s
+from lambdalab.observations.reconcile import notes_about, observe
+from lambdalab.observations.settings import PerFunction, proved_timeout_s
 from lambdalab.scenario_file.load_save import ScenarioFile
-from lambdalab.support.errors import InputError, SetupWarning
-from lambdalab.support.formats import counted
+from lambdalab.support.errors import SetupWarning
+from lambdalab.templates.description import Template
 
 
 def fit(*sources: Any, **options: Any) -> Scenario:
@@ -122,44 +114,32 @@ def explain_fit(
         "per_record_s": per_record_s,
         "rest_of_day": rest_of_day,
     }
-    observations = observe(*sources, template=template, parameters=parameters, since=since, until=until)
-    incidents = passing(find_incidents(observations))
-    calm = without_incidents(observations, incidents) if incidents else observations
-    observed, left_out, notes = _fittable(calm)
-    names = scenario_names(observed)
-    notes += [f"{name!r} is named {new!r} here: a name holds no dot." for name, new in names.items() if name != new]
-    chosen = {names[name]: own for name, own in _by_function(options, observations.functions).items() if name in names}
-    observed = {names[name]: one for name, one in observed.items()}
-    whole = {new: observations.functions[name] for name, new in names.items()} if incidents else observed
+    exports = fittable(observe(*sources, template=template, parameters=parameters, since=since, until=until))
+    observations, names = exports.observations, exports.names
+    chosen = {names[name]: own for name, own in by_function(options, observations.functions).items() if name in names}
     tuned = cpu_share.values() if isinstance(cpu_share, Mapping) else [cpu_share]
     inputs = [one for one in (*sources, *tuned) if isinstance(one, str | PathLike)]
     if observations.template:
-        found = _fit_application(
-            observations,
-            observed,
-            whole,
-            disturbed_times(incidents),
-            chosen,
-            account_concurrency,
-            dict(parameters or {}),
-            notes,
-        )
+        found = _fit_application(exports, observations.template, dict(parameters or {}), chosen, account_concurrency)
         inputs += observations.template.files
     else:
-        functions = {name: fit_function(one, chosen[name]) for name, one in observed.items()}
-        for name, function in functions.items():
-            if (
-                "timeout_s" in function.estimates.unknown
-                and incidents
-                and (proved_s := proved_timeout_s(whole[name].calls))
-            ):
-                function.estimates.fitted("timeout_s", proved_s, "calls reached it in an incident")
-        account = fit_account(_observing(functions, whole), account_concurrency, 0)
-        tables, backtests = _fit_together(functions, chosen, account)
-        scenario = _scenario_of(_with_unknown_listed(tables))
-        found = Fit(scenario, notes + _notes_of(functions), tables, backtests, scenario)
-    found = replace(found, _inputs=inputs, _left_out=left_out)
-    return found.replaying(Replay.on(found.scenario, incidents, observations.functions, names)) if incidents else found
+        found = _fit_functions(exports, chosen, account_concurrency)
+    found = replace(found, _inputs=inputs, _left_out=exports.left_out)
+    if not exports.incidents:
+        return found
+    return found.replaying(Replay.on(found.scenario, exports.incidents, observations.functions, names))
+
+
+def _fit_functions(exports: Fittable, chosen: Mapping[str, Given], account_concurrency: int | None) -> Fit:
+    """The fit with no template, in which no function sends to another."""
+    functions = {name: fit_function(one, chosen[name]) for name, one in exports.calm.items()}
+    for name, function in functions.items() if exports.incidents else ():
+        if "timeout_s" in function.estimates.unknown and (proved_s := proved_timeout_s(exports.whole[name].calls)):
+            function.estimates.fitted("timeout_s", proved_s, "calls reached it in an incident")
+    account = fit_account(_observing(functions, exports.whole), account_concurrency, 0)
+    tables, backtests = _fit_together(functions, chosen, account)
+    scenario = Scenario(**_settings_of(_with_unknown_listed(tables)))
+    return Fit(scenario, exports.notes + _notes_of(functions), tables, backtests, scenario)
 
 
 def _observing(functions: Mapping[str, FunctionFit], whole: Mapping[str, Observed]) -> dict[str, FunctionFit]:
@@ -168,21 +148,17 @@ def _observing(functions: Mapping[str, FunctionFit], whole: Mapping[str, Observe
 
 
 def _fit_application(
-    observations: Observations,
-    observed: Mapping[str, Observed],
-    whole: Mapping[str, Observed],
-    disturbed: list[Interval],
+    exports: Fittable,
+    template: Template,
+    parameters: dict[str, Any],
     chosen: dict[str, dict[str, Any]],
     account_concurrency: int | None,
-    parameters: dict[str, Any],
-    notes: list[str],
 ) -> Fit:
-    """The fit of a template's functions: each by itself, and then connected. `observed` lacks the incidents."""
-    assert observations.template
-    template, declared = observations.template, declared_scenario(observations.template)
+    """The fit of a template's functions: each by itself, and then connected."""
+    observations, whole, declared = exports.observations, exports.whole, declared_scenario(template)
     stated, functions, given = given_by(declared), {}, {}
-    several_sources = [name for name in observed if declared.functions[name].sources]
-    for name, one in observed.items():
+    several_sources = [name for name in exports.calm if declared.functions[name].sources]
+    for name, one in exports.calm.items():
         if name in several_sources:  # one queue's messages are not all of its requests
             one, whole = _without_feeds(one), {**whole, name: _without_feeds(whole[name])}
         elif stated[name].get("trigger") == Sync() and one.has("AsyncEventsReceived"):
@@ -195,9 +171,10 @@ def _fit_application(
         _observing(functions, whole), account_concurrency or template.account_concurrency, held_by_others
     )
     tables, backtests = _fit_together(functions, given, account, several_sources)
-    as_logged = _scenario_of(tables)
+    as_logged = Scenario(**_settings_of(tables))
 
     idle = [name for name in functions if given[name].get("rest_of_day") == "idle"]
+    disturbed = disturbed_times(exports.incidents)
     graph = Graph(observations, template, declared, _observing(functions, whole), as_logged.horizon_s, idle, disturbed)
     connect(graph)
     for name, function in functions.items():
@@ -208,7 +185,7 @@ def _fit_application(
         tables[()].fitted("ignore_limits", graph.unused_tables, "nothing read or wrote these tables")
     tables |= {("functions", name): estimates for name, estimates in never_ran(template, observations).items()}
     tables |= {("workflows", name): estimates for name, estimates in graph.workflows.items()}
-    notes = notes + _notes_of(functions) + graph.notes
+    notes = exports.notes + _notes_of(functions) + graph.notes
     if unlogged := [name for name in template.functions if ("functions", name) not in tables]:
         notes.append(f"No log gives the times and traffic of {', '.join(unlogged)}; add them to the scenario.")
         tables |= {("functions", name): estimates for name, estimates in not_seen(template, unlogged).items()}
@@ -259,78 +236,5 @@ def _settings_of(tables: Tables) -> dict[str, Any]:
     return settings
 
 
-def _scenario_of(tables: Tables) -> Scenario:
-    return Scenario(**_settings_of(tables))
-
-
 def _notes_of(functions: Mapping[str, FunctionFit]) -> list[str]:
     return notes_about({name: [note.rstrip(".") for note in one.estimates.notes] for name, one in functions.items()})
-
-
-def _fittable(observations: Observations) -> tuple[dict[str, Observed], list[str], list[str]]:
-    """The functions that can be fitted, each with only its timed calls; a note on each other one; and all the notes."""
-    if observations.metrics.empty and math.isnan(observations.first_s):
-        raise InputError(
-            "the log has no timestamps, so its traffic cannot be fitted; "
-            "export it with them, as with: aws logs tail /aws/lambda/NAME --since 1d > NAME.log, "
-            "or with @timestamp in Logs Insights"
-        )
-    template, queues = observations.template, resource_names(observations.metrics)
-    functions, left_out, untimed = {}, {}, 0
-    for name, one in observations.functions.items():
-        if not (timed := np.isfinite(one.calls.start_s + one.calls.end_s + one.calls.duration_ms)).all():
-            one, untimed = replace(one, calls=one.calls[timed]), untimed + (~timed).sum()
-        if name in queues and not len(one.calls):
-            continue
-        if template and name not in template.functions:
-            example = next(iter(template.functions), "NAME")
-            left_out[name] = (
-                f"no function of {template.path} is deployed as {name!r:.80}; name it, as in {example}=FILE"
-            )
-        elif reason := lacking(one):
-            left_out[name] = reason
-        else:
-            functions[name] = one
-    if not functions:
-        raise InputError(f"nothing could be fitted: {next(iter(left_out.values()), 'no invocation has a time')}")
-    if len(functions) > MAX_FUNCTIONS:
-        raise InputError(f"the input has {len(functions):,} functions, over the limit of {MAX_FUNCTIONS:,}; fit some")
-    notes_on_left_out = [f"Left out: {name}, because {reason}." for name, reason in left_out.items()]
-    notes = observations.notes + notes_on_left_out
-    if untimed:
-        notes.append(f"The fit leaves out {counted(untimed, 'invocation')} with no time.")
-    return functions, notes_on_left_out, notes
-
-
-def _by_function(options: Mapping[str, Any], names: Collection[str]) -> dict[str, dict[str, Any]]:
-    """Each function's own options."""
-    spread = {option: per_function(option, given, names, _checked) for option, given in options.items()}
-    return {name: {option: values[name] for option, values in spread.items() if name in values} for name in names}
-
-
-def _checked(option: str, value: Any) -> Any:
-    """An option's value as the model reads it, checked by the model's rules."""
-    if option == "cpu_share" and isinstance(value, str | PathLike) and not re.fullmatch(r"[-+.\deE]+", str(value)):
-        return read_power_tuning(str(value))
-    value = value.lower() if isinstance(value, str) else value
-    if option in ("per_record_s", "rest_of_day"):
-        return checked_setting(option, value)
-    if option == "trigger" and not isinstance(value, Trigger | dict):
-        if value not in list(KINDS):
-            raise InputError(f"trigger: must be sync, async, sqs or stream, not {value!r}")
-        return value
-    return getattr(Function(**{"duration_s": 0, option: value}), option)
-
-
-def scenario_names(names: Collection[str]) -> dict[str, str]:
-    """A name for each function that a scenario allows: no dot or control character, and no two alike."""
-    allowed = {name: re.sub(r"[.\x00-\x1f]", "_", name)[:190] or UNNAMED_FUNCTION for name in names}
-    taken = {name for name in names if allowed[name] == name}
-    for name in names:
-        if allowed[name] != name:
-            stem, copy = allowed[name], 1
-            while allowed[name] in taken:
-                copy += 1
-                allowed[name] = f"{stem}_{copy}"
-            taken.add(allowed[name])
-    return allowed

@@ -10,6 +10,7 @@ from lambdalab.fitting.counted_traffic import counted_candidates
 from lambdalab.fitting.estimates import Estimates
 from lambdalab.fitting.function import FunctionFit
 from lambdalab.fitting.window import over_horizon
+from lambdalab.model.application import reachable
 from lambdalab.model.function import function_of
 from lambdalab.model.replay import Counts
 from lambdalab.model.scenario import Scenario
@@ -111,7 +112,4 @@ class Graph:
 
     def leads_to(self, node: str, goal: str) -> bool:
         """Whether a link from `goal` to the node would close a loop, which counts cannot tell from a chain."""
-        reached = [function_of(node)]
-        for name in reached:  # which grows
-            reached += self._receivers[name] - set(reached)
-        return goal in reached
+        return goal in reachable(self._receivers, function_of(node))

@@ -27,7 +27,7 @@ BYTES_PER_GB = 2**30
 MONTH_S = 730 * 3_600.0  # a twelfth of a year, as in AWS's pricing calculator
 PROVISIONED_ROUNDING_S = 300.0  # time held provisioned is rounded up to this
 SNAPSTART_MINIMUM_S = 3 * 3_600.0  # each published version's cache is billed for at least this long
-EXPRESS_STEP_S, EXPRESS_STEP_MB = 0.1, 64  # an Express execution's time and memory are rounded up to these
+EXPRESS_STEP_S = 0.1  # an Express execution's time is rounded up to this
 PLATFORM_LOG_BYTES = 267  # the START, END and REPORT lines of one invocation, in the text format
 
 

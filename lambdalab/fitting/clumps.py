@@ -8,8 +8,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.fft import irfft, rfft
-from scipy.special import pdtrc
 
 from lambdalab.fitting.durations import curve_through
 from lambdalab.fitting.estimates import rounded_share
@@ -24,8 +22,6 @@ Z_OVERALL, Z_BLOCKS = 4.5, 2.5  # standard errors: against chance, and from bloc
 MIN_COMPANIONS = 0.05
 MIN_GAIN = 0.02  # the share of further neighbours for which the reach is doubled
 MAX_COVERED = 0.02  # clumps that fill more of the time than this touch too often to be counted one by one
-NEAR_MISSES = 10  # for each pair of clumps that touch
-SIGNIFICANCE = 0.02  # a size that touching clumps explain less often than this is real
 MAX_LISTED_SIZES = 6
 
 
@@ -84,7 +80,7 @@ def find_clumps(arrivals_s: np.ndarray, span_s: float) -> Clumping | None:
     sizes = np.diff(firsts)
     # Clumps are counted one by one where that agrees with the neighbours: where they seldom touch.
     if len(sizes) * gap_s < MAX_COVERED * span_s and abs(sizes @ (sizes - 1) / sizes.sum() / companions - 1) < 0.2:
-        return Clumping(_counted_sizes(sizes, _touching_share(arrivals_s, firsts, gap_s)), spread_s, companions)
+        return Clumping(_counted_sizes(sizes), spread_s, companions)
     return clumping_of(companions, spread_s)
 
 
@@ -113,23 +109,11 @@ def _spread_s(neighbours: _Neighbours, reach_s: float, companions: float) -> flo
     return rounded(2 * high_s, 2) if high_s > RESOLUTION_S else 0.0
 
 
-def _touching_share(arrivals_s: np.ndarray, firsts: np.ndarray, gap_s: float) -> float:
-    """The share of counted clumps that are two which touched, from how often the next one only just missed."""
-    starts_s, ends_s = arrivals_s[firsts[:-1]], arrivals_s[firsts[1:] - 1]
-    exposed_s = gap_s + (ends_s - starts_s).mean()
-    return float((starts_s[1:] - ends_s[:-1] < gap_s + NEAR_MISSES * exposed_s).sum() / len(starts_s) / NEAR_MISSES)
-
-
-def _counted_sizes(sizes: np.ndarray, touching: float) -> Distribution | float:
+def _counted_sizes(sizes: np.ndarray) -> Distribution | float:
     values, counts = np.unique(sizes, return_counts=True)
     usual = values[counts.argmax()]
     if usual > 1 and counts[values % usual == 0].sum() > 0.97 * len(sizes) and counts.max() > 0.93 * len(sizes):
         return float(usual)  # the rest are two that touched, or one that the log's edge cut
-    # Simulated clumps touch by themselves, so a size that touching explains would be counted twice.
-    shares = np.bincount(sizes) / len(sizes)
-    pairs = touching * len(sizes) * irfft(rfft(shares, 2 * len(shares)) ** 2)[values].clip(0)
-    real = (pdtrc(counts - 1, 2 * pairs) < SIGNIFICANCE) | (values == usual)
-    values, counts = values[real], counts[real]
     return _mixture(values, counts) if len(values) <= MAX_LISTED_SIZES else curve_through(1.0 * values.repeat(counts))
 
 

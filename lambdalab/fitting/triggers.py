@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lambdalab.aws.limits import ASYNC_MAX_RETRIES, ASYNC_RETRY_WAITS_S
+from lambdalab.aws.limits import ASYNC_MAX_RETRIES
 from lambdalab.fitting.estimates import Estimates, Given
 from lambdalab.model.triggers import SQS, Async, Stream, Sync, Trigger
 from lambdalab.observations.calls import Calls
@@ -39,11 +39,9 @@ def fit_trigger(estimates: Estimates, observed: Observed, given: Given) -> Trigg
     unknown = POLLER_SETTINGS.get(kind, ())
     if isinstance(trigger, SQS):  # AWS allows no timeout above the visibility timeout
         trigger = SQS(visibility_timeout_s=max(trigger.visibility_timeout_s, estimates.settings()["timeout_s"]))
-    elif isinstance(trigger, Async):
-        if (retries := _logged_retries(observed)) is not None:
-            trigger = Async(max_retries=retries)
-        elif observed.errors:
-            unknown = ("max_retries",)
+    elif isinstance(trigger, Async) and observed.errors:
+        has_most_retries = attempts_of(observed.calls, trigger).max(initial=0) >= ASYNC_MAX_RETRIES  # the default
+        unknown = () if has_most_retries else ("max_retries",)
     if stated:
         estimates.given("trigger", trigger)
     else:
@@ -65,16 +63,3 @@ def attempts_of(calls: Calls, trigger: Trigger) -> np.ndarray:
         repeated = (np.bincount(ids + 1)[ids + 1] > 1) & (ids >= 0)
         attempts[repeated] = pd.Series(ids[repeated]).groupby(ids[repeated]).cumcount()
     return attempts
-
-
-def _logged_retries(observed: Observed) -> int | None:
-    """How often Lambda retries an event, if the log shows one that was given up."""
-    calls = observed.calls
-    if not len(calls):
-        return None
-    attempts = attempts_of(calls, Async())
-    if (highest := int(attempts.max())) >= ASYNC_MAX_RETRIES:
-        return ASYNC_MAX_RETRIES
-    retry_would_show = calls.end_s < calls.end_s.max() - 3 * ASYNC_RETRY_WAITS_S[-1]
-    given_up = (attempts == highest) & calls.failed & retry_would_show
-    return highest if observed.is_whole and given_up.any() else None

@@ -166,9 +166,15 @@ def test_a_local_run(tmp_path, monkeypatch):
 def test_asynchronous_retries_are_not_traffic():
     log = logged(trigger=ll.Async(max_retries=1), error_rate=0.1, crash_rate=0.02, poison_rate=0.1)
     api = ll.fit(log, trigger="async").functions["api"]
-    assert api.trigger == ll.Async(max_retries=1)
+    assert "trigger.max_retries" in api.unknown
     assert api.traffic.rate_per_s == approx(1, rel=0.05)
     assert (api.error_rate, api.crash_rate, api.poison_rate) == approx((0.1, 0.02, 0.1), rel=0.25)
+
+
+def test_an_event_that_ran_three_times_proves_the_retries():
+    api = ll.fit(logged(600, trigger=ll.Async(), poison_rate=0.1), trigger="async").functions["api"]
+    assert api.trigger == ll.Async(max_retries=2)
+    assert "trigger.max_retries" not in api.unknown
 
 
 def at_sizes(sizes_mb, **settings):

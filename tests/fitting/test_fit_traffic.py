@@ -92,9 +92,10 @@ def test_the_backtest_draws_its_own_cold_starts():
     assert "mean duration" not in backtest_text(backtest)
 
 
-def test_clumps_that_touch_by_chance_add_no_sizes():
+def test_clumps_that_touch_by_chance_do_not_raise_the_peak():
     traffic = ll.Daily(rate_per_s=0.2, swing=0.9, clump_size=ll.Empirical(values=[1, 2, 5, 8]), clump_spread_s=0.1)
-    assert set(fitted(86_400, traffic=traffic).traffic.clump_size.values) == {1, 2, 5, 8}
+    errors = ll.explain_fit(logged(86_400, traffic=traffic)).backtest(5).loc["api", "fitted_error"]
+    assert abs(errors["peak_concurrency"]) < 0.25
 
 
 def test_a_rare_large_clump_is_kept():

@@ -8,6 +8,7 @@ import lambdalab as ll
 from benchmarks.decisions.outcomes import LAMBDA_ITEMS, Outcome
 
 TARGET_TOLERANCE, COST_TOLERANCE = 0.1, 0.15
+HELD_RATIO = 1.08  # of a p99: the 5% that is promised, and 3% for chance
 THROTTLE_SHARE = 0.001  # the default target of `recommend`
 
 

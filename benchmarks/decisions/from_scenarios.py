@@ -2,11 +2,20 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import lambdalab as ll
-from benchmarks.decisions.answers import TARGET_TOLERANCE, Answer, judge_harm, judge_price, judge_targets, quoted_usd
+from benchmarks.decisions.answers import (
+    HELD_RATIO,
+    TARGET_TOLERANCE,
+    Answer,
+    judge_harm,
+    judge_price,
+    judge_targets,
+    quoted_usd,
+)
 from benchmarks.decisions.applications import SHAPES, draw_application
 from benchmarks.decisions.steady_state import SteadyState, steady_state
 from benchmarks.decisions.truths import between
@@ -67,11 +76,22 @@ def _plan(case: str, truth: ll.Scenario, today: SteadyState, report: ll.Report) 
         answer.faults.append(f"cannot be applied: {error}")
         return answer
     answer.faults += judge_harm(today.outcome, after.outcome, claims_saving=False)
+    answer.faults += _judge_less_memory(truth, report.set, after)
     if not answer.declined:
         answer.monthly_usd = after.outcome.monthly_usd
         if after.copes is False:
             answer.faults.append(f"does not clear the problem: {after}")
     return answer
+
+
+def _judge_less_memory(truth: ll.Scenario, plan: dict[str, Any], after: SteadyState) -> Iterator[str]:
+    """Nobody asked a report to trade speed for money, so its smaller sizes must hold every p99."""
+    today_mb = {f"{name}.memory_mb": function.memory_mb for name, function in truth.functions.items()}
+    without_cuts = {path: value for path, value in plan.items() if path not in today_mb or value >= today_mb[path]}
+    if without_cuts != plan:
+        for name, p99_s in steady_state(truth.replace(without_cuts)).p99s_s.items():
+            if after.p99s_s[name] > HELD_RATIO * p99_s:
+                yield f"slows {name}'s p99 from {p99_s:.3g} s to {after.p99s_s[name]:.3g} s, with less memory"
 
 
 def _headroom(case: str, truth: ll.Scenario, headroom: ll.Headroom, p99_s: float = np.inf) -> Answer:

@@ -20,6 +20,7 @@ class SteadyState(NamedTuple):
     copes: bool | None  # None near a limit
     backlog_growth: float
     outcome: Outcome
+    p99s_s: dict[str, float]  # of every function
 
     def __str__(self) -> str:
         return f"{self.outcome.failed_share:.2%} fail, and the backlog gains {self.backlog_growth:.1%} of what arrives"
@@ -30,6 +31,7 @@ class _Run(NamedTuple):
     troubled_share: float  # failed, throttled or written twice
     backlog_growth: float
     outcome: Outcome
+    p99s_s: list[float]
 
 
 def steady_state(scenario: ll.Scenario) -> SteadyState:
@@ -43,7 +45,8 @@ def steady_state(scenario: ll.Scenario) -> SteadyState:
     coping = [run.troubled_share < CLEARLY_FEW and run.backlog_growth < CLEARLY_LEVEL for run in runs]
     copes = True if all(coping) else False if sum(failing) > RUNS / 2 else None
     mean = Outcome(*np.mean([run.outcome for run in runs], axis=0))
-    return SteadyState(copes, float(np.mean([run.backlog_growth for run in runs])), mean)
+    p99s_s = dict(zip(scenario.functions, np.mean([run.p99s_s for run in runs], axis=0), strict=True))
+    return SteadyState(copes, float(np.mean([run.backlog_growth for run in runs])), mean, p99s_s)
 
 
 def _measured(result: ll.Result) -> _Run:
@@ -74,7 +77,7 @@ def _measured(result: ll.Result) -> _Run:
     first, worst, usd = table.iloc[0], table.max(), table["usd"].sum()
     outcome = Outcome(first["requests"], first["p99_s"], first["throttle_share"], worst["failed_share"], usd, usd)
     troubled_share = worst[["failed_share", "throttle_share", "written_twice_share"]].max()
-    return _Run(worst["failed_share"], troubled_share, worst["growth"], outcome)
+    return _Run(worst["failed_share"], troubled_share, worst["growth"], outcome, list(table["p99_s"]))
 
 
 def _backlog_growth(requests: pd.DataFrame, horizon_s: float) -> float:

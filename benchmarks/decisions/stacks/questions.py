@@ -13,7 +13,7 @@ import pandas as pd
 import tomli_w
 
 import lambdalab as ll
-from benchmarks.decisions.answers import COST_TOLERANCE, Answer, judge_price
+from benchmarks.decisions.answers import COST_TOLERANCE, HELD_RATIO, Answer, judge_price
 from benchmarks.decisions.from_scenarios import FAR_TOO_LOW
 from benchmarks.decisions.stacks.drawing import SOURCE_FILE, TRUTH_FILE
 from benchmarks.decisions.stacks.outcomes import harm_of, ordinary_outcome, with_no_limits, without_own_errors
@@ -25,7 +25,6 @@ from lambdalab.collect.simulated import write_collected
 
 START = pd.Timestamp("2027-01-04", tz="UTC")
 MOST_OFF_S = 300  # an incident's start and its end may be out by this much
-HELD_RATIO = 1.08  # of a p99: the 5% that is promised, and 3% for chance
 SMALL_SHARE = 0.01  # of the bill: a saving may be out by this much, however small it is
 
 

@@ -1,6 +1,6 @@
 """Variants of one scenario, each simulated once and on the same seeds (common random numbers)."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -11,14 +11,21 @@ from lambdalab.advice import replication
 from lambdalab.advice.parts import FlowGraph, is_within, scenario_of
 from lambdalab.advice.paths import parse
 from lambdalab.advice.sample import MOST_RUNS, STUDENTS_T, Replication, Sample
-from lambdalab.advice.workload import RUN_REQUESTS, Workload, events_in, outside_requests, whole_horizon_s, workload_of
+from lambdalab.advice.workload import (
+    RUN_REQUESTS,
+    Workload,
+    events_in,
+    may_not_recover,
+    outside_requests,
+    whole_horizon_s,
+    workload_of,
+)
 from lambdalab.model.scenario import Scenario
 from lambdalab.simulation.replications import seeds_of
 from lambdalab.simulation.result import Result
 from lambdalab.simulation.simulate import simulate_variant
-from lambdalab.simulation.workers import run_all
+from lambdalab.simulation.workers import in_order
 from lambdalab.support.errors import InputError
-from lambdalab.support.progress import count_run
 
 T = TypeVar("T")
 Changes = Mapping[str, Any]  # by dotted path, as `Scenario.replace` takes them
@@ -116,7 +123,8 @@ class Experiment:
         """The runs by which a variant is judged."""
         key = self._key(changes), load
         if (workload := self._workloads.get((key, self._is_brief))) is None:
-            workload = workload_of(self.variant(changes, load), self.flow_s, self._requests, self._is_brief)
+            from_cold = may_not_recover(self.scenario)  # the same for every variant, so that their runs pair
+            workload = workload_of(self.variant(changes, load), self.flow_s, self._requests, self._is_brief, from_cold)
             if workload.events > MAX_EVENTS:
                 raise InputError(
                     f"traffic: over the limit of {MAX_EVENTS:,} requests and calls in each run of a search; "
@@ -131,7 +139,8 @@ class Experiment:
 
         Brief runs and parts are there to save time, so they get no more runs than the whole would, or else two.
         """
-        affordable = SAMPLE_EVENTS / self._cost(self.workload({}, load))
+        workload = self.workload({}, load)  # where a recovery is in doubt, so are rare storms: it must not cost runs
+        affordable = SAMPLE_EVENTS / (self._cost(workload) - workload.recovery_events)
         if self._is_brief or self.scenario is not self._whole.scenario:
             affordable = min(affordable, max(self._whole.run_counts(load)[-1], 2))
         return [count for count in STUDENTS_T if 2 <= count <= affordable] or [1]
@@ -155,13 +164,19 @@ class Experiment:
         """The largest sample of a variant, on seeds that no search used."""
         return self.on_other_seeds().largest(changes)
 
-    def plain_run(self, changes: Changes) -> Result:
-        """A variant as `simulate` runs it: with its own horizon, and from cold."""
+    def plain_run(self, changes: Changes, is_judged: bool = False) -> Result:
+        """A variant as `simulate` runs it: with its own horizon, and from cold.
+
+        If the variant `is_judged` too, and by a single run, then that one is made meanwhile on a second core.
+        """
         key = self._key(changes)
         if key not in self._plain_runs:
             scenario = self.variant(changes)
             self._spend(events_in(scenario))
-            self._plain_runs[key] = simulate_variant(scenario, self.seed)
+            tasks: list[Callable[[], Any]] = [partial(simulate_variant, scenario, self.seed)]
+            if is_judged and self.run_counts() == [1]:
+                tasks.append(partial(self.run, changes))
+            self._plain_runs[key] = in_order(tasks, self.jobs if tasks[1:] else 1, compiled=True)[0]
         return self._plain_runs[key]
 
     def measured(self, measure: Callable[[Scenario], T], changes: Changes | None = None) -> T:
@@ -198,22 +213,6 @@ class Experiment:
         return in_order(tasks, jobs, compiled=True)
 
 
-def in_order(tasks: Sequence[Callable[[], T]], jobs: int | None, compiled: bool = False) -> list[T]:
-    """The results of tasks that may run side by side. The arguments are those of `run_all`."""
-    results: dict[int, T] = {}
-
-    def receive(numbered: tuple[int, T]) -> None:
-        results[numbered[0]] = numbered[1]
-        count_run()
-
-    run_all([partial(_numbered, number, task) for number, task in enumerate(tasks)], jobs, receive, compiled)
-    return [results[number] for number in range(len(tasks))]
-
-
 def _outside_per_s(scenario: Scenario) -> float:
     whole = scenario.replace(horizon_s=whole_horizon_s(scenario))
     return max(outside_requests(whole), 1) / whole.horizon_s
-
-
-def _numbered(number: int, task: Callable[[], T]) -> tuple[int, T]:
-    return number, task()

@@ -30,6 +30,7 @@ from lambdalab.support.progress import counting_runs
 LEAST, MOST = 0.001, 10_000.0  # the multiples that are tried
 STRIDE = 4  # between those, until one passes and one fails
 PRECISION = 1.015
+CLIFF_PRECISION = 1.1  # where the search's answer did not hold. Any nearer the cliff, a pass may again be luck
 NEXT_PRECISION, NEXT_WITHIN = 1.04, 10  # for what gives way next
 
 
@@ -321,11 +322,18 @@ class _LoadSearch:
         return passes, fails
 
     def confirmed(self, passes: float, fails: float) -> tuple[float, float]:
-        """The same pair, lowered until the first passes on other seeds too. Near a cliff, a pass may be luck."""
-        confirming, step, load = self.judge.for_confirming(), PRECISION, _rounded_down(passes)
+        """The same pair, lowered until the first passes in full runs on other seeds.
+
+        Near a cliff, a pass may be luck. And a brief run does not show whether it recovers from a cold start.
+        """
+        confirming, load = self.judge.for_confirming(), _rounded_down(passes)
         for judge in (confirming.of_part(self._weakest_part), confirming):
+            step = PRECISION
             while load >= LEAST and judge.violations(self.changes, load):
                 fails, load, step = load, _rounded_down(load / step), step**1.5
+            while LEAST <= load < fails / CLIFF_PRECISION < math.inf:  # the last step down was a long one
+                middle = _rounded_down(math.sqrt(load * fails))
+                load, fails = (load, middle) if judge.violations(self.changes, middle) else (middle, fails)
         return load if load >= LEAST else 0, fails
 
     def following(self, start: float) -> BreakingPoint:

@@ -1,7 +1,7 @@
 """How a scenario is run in order to be judged: how warm it starts, how long it warms up, and how long it is watched.
 
-Steady traffic is judged warm, in a run whose length owes nothing to `horizon_s`. Traffic that repeats is run in whole
-cycles. Anything with a date, such as a ramp, a recording or a change, is run as it is written.
+Steady traffic is judged after a warm-up, in a run whose length owes nothing to `horizon_s`. Traffic that repeats is run
+in whole cycles. Anything with a date, such as a ramp, a recording or a change, is run as it is written.
 """
 
 import math
@@ -27,6 +27,7 @@ MOST_EVENTS = 20_000_000  # in one run that a search chooses to make: a few seco
 SHOWN_EVENTS, SHORTEST_SHOWN_S = 3_000_000, 300.0
 EVENTS_IN_A_STATE = 3  # a workflow's state takes about as long to simulate as so many requests
 WARMUP_S = 600.0  # about as long as Lambda keeps an idle environment
+RECOVERY_S = 1.5 * WARMUP_S  # for a cold start's surplus environments to go, and then for its backlog to clear
 SHORTEST_S = 180.0  # for heavy traffic; as long as the retries of an asynchronous event take
 SHORTEST_CONDENSED_S = 1_800.0
 LONGEST_S = 1e8
@@ -49,12 +50,14 @@ class Workload(NamedTuple):
 
     `lasting` is the steady-state workload, which shows whether a backlog grows. It is None if `own` is steady itself,
     or if the traffic comes to an end. If `own` is a day or a recording played faster, `whole` plays it at its own pace.
+    `recovery_events` are those of `own` that only a start from cold adds.
     """
 
     own: RunDesign
     lasting: RunDesign | None
     whole: RunDesign | None
     is_steady: bool
+    recovery_events: float = 0
 
     @property
     def events(self) -> float:
@@ -77,14 +80,21 @@ class _RunSize(NamedTuple):
         return min(max(BRIEF_EVENTS / events, BRIEFEST_SHARE), 1) if self.is_brief else 1
 
 
-def workload_of(scenario: Scenario, flow_s: float, requests: float = RUN_REQUESTS, brief: bool = False) -> Workload:
-    """`flow_s` is how long most flows take at light load. A run aims for so many `requests` from outside."""
+def workload_of(
+    scenario: Scenario, flow_s: float, requests: float = RUN_REQUESTS, brief: bool = False, from_cold: bool = False
+) -> Workload:
+    """`flow_s` is how long most flows take at light load. A run aims for so many `requests` from outside.
+
+    With `from_cold`, steady traffic must first recover from a cold start. A brief run has no time for that.
+    """
     # `flow_s` is found with no cap on any Map, and a capped one may take far longer.
     executions_s = (2 * scenario.working_s(name) for name in scenario.workflows)
     settling_s = max(5 * flow_s, _leak_span_s(scenario), *executions_s)
     cycle_s, wanted = _cycle_s(scenario), _RunSize(settling_s, requests, brief)
     if cycle_s == 0:
-        return Workload(_steady(scenario, wanted), None, None, is_steady=True)
+        warm = _steady(scenario, wanted)
+        own = _started_cold(warm, scenario) if from_cold and not brief else warm
+        return Workload(own, None, None, is_steady=True, recovery_events=own.events - warm.events)
     if cycle_s < math.inf:
         whole = _repeating(scenario, cycle_s, wanted)
     elif scenario.horizon_s > DAY_S and any(change.incident for change in scenario.changes):
@@ -100,6 +110,14 @@ def workload_of(scenario: Scenario, flow_s: float, requests: float = RUN_REQUEST
         whole if condensed and whole.events <= MOST_EVENTS else None,
         is_steady=False,
     )
+
+
+def may_not_recover(scenario: Scenario) -> bool:
+    """Whether a cold start can do lasting harm. It leaves surplus environments, and each of those keeps a connection.
+
+    The calls that are then refused come back as retries, which can keep those environments alive for ever.
+    """
+    return any(one.connections is not None for one in scenario.dependencies.values())
 
 
 def outside_requests(scenario: Scenario) -> float:
@@ -121,6 +139,17 @@ def _steady(scenario: Scenario, wanted: _RunSize) -> RunDesign:
     # A table or an API that starts with no burst allowance shows at once whether its capacity lasts.
     no_burst = {"platform.table_burst_at_start": 0, "platform.gateway_burst_at_start": 0}
     return _design(scenario, warmup_s + length_s, warmup_s, no_burst)
+
+
+def _started_cold(warm: RunDesign, scenario: Scenario) -> RunDesign:
+    """The same run with only the scenario's own environments at its start, and time to recover from that.
+
+    It is watched for as long as an idle environment lasts, since storms of refused connections come and go with those.
+    """
+    warmup_s, length_s = max(warm.warmup_s, RECOVERY_S), max(warm.scenario.horizon_s - warm.warmup_s, WARMUP_S)
+    opening = {f"{name}.warm_at_start": function.warm_at_start for name, function in scenario.functions.items()}
+    cold = warm.scenario.replace(opening, horizon_s=warmup_s + length_s)
+    return RunDesign(cold, warmup_s, events_in(cold))
 
 
 def _repeating(scenario: Scenario, cycle_s: float, wanted: _RunSize) -> RunDesign:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -15,6 +15,7 @@ from joblib.parallel import LokyBackend, get_active_backend
 from lambdalab.simulation.stopping import stoppable
 from lambdalab.support import checks
 from lambdalab.support.errors import InputError
+from lambdalab.support.progress import count_run
 
 T = TypeVar("T")
 
@@ -42,17 +43,50 @@ def run_all(
     their time in the engine and so without the interpreter lock, take every core; of others, a pilot run tells whether
     processes would pay.
     """
-    backend, configured_jobs = get_active_backend()
+    backend = get_active_backend()[0]
     if hasattr(backend, "client"):
         with backend.retrieval_context():  # inside a Dask worker, this frees its thread
             return _on_dask(backend.client, list(tasks), receive)
-    if configured_jobs is None and isinstance(backend, LokyBackend):
-        if compiled and 1 < joblib.effective_n_jobs(int(jobs or -1)) <= MOST_THREADS:
-            return _on_threads(tasks, jobs or -1, receive)
+    if compiled and _thread_count(jobs):
+        return _on_threads(tasks, jobs or -1, receive)
+    if _is_left_to_choose():
         if jobs is None and not compiled and not (tasks := _after_pilot(tasks, receive)):
             return None
         jobs = jobs or -1
     return _on_joblib(tasks, jobs, receive)
+
+
+def in_order(tasks: Sequence[Callable[[], T]], jobs: int | None, compiled: bool = False) -> list[T]:
+    """The results of a search's tasks, which may run side by side. The arguments are those of `run_all`."""
+    results: dict[int, T] = {}
+
+    def receive(numbered: tuple[int, T]) -> None:
+        results[numbered[0]] = numbered[1]
+        count_run()
+
+    numbered = [partial(_numbered, number, task) for number, task in enumerate(tasks)]
+    if compiled and (threads := _thread_count(jobs)):  # joblib would add 10 ms to each of a search's many steps
+        with ThreadPoolExecutor(threads) as pool, _stopping() as stop:
+            _collect(pool.map(partial(stoppable, stop=stop), numbered), receive)
+    else:
+        run_all(numbered, jobs, receive, compiled)
+    return [results[number] for number in range(len(tasks))]
+
+
+def _numbered(number: int, task: Callable[[], T]) -> tuple[int, T]:
+    return number, task()
+
+
+def _is_left_to_choose() -> bool:
+    """Whether `joblib.parallel_config` says nothing, and this is no worker of joblib's."""
+    backend, configured_jobs = get_active_backend()
+    return configured_jobs is None and isinstance(backend, LokyBackend)
+
+
+def _thread_count(jobs: int | None) -> int:
+    """How many threads compiled tasks should get. 0 if threads will not do."""
+    count = joblib.effective_n_jobs(int(jobs or -1)) if _is_left_to_choose() else 0
+    return count if 1 < count <= MOST_THREADS else 0
 
 
 def _after_pilot(tasks: Iterable[Callable[[], T]], receive: Callable[[T], None]) -> deque[Callable[[], T]]:
@@ -88,13 +122,19 @@ def _overtaken(first: Callable[[], T], rest: deque[Callable[[], T]], receive: Ca
     return results is not None
 
 
-def _on_threads(tasks: Iterable[Callable[[], T]], jobs: int, receive: Callable[[T], None]) -> None:
+@contextmanager
+def _stopping() -> Iterator[threading.Event]:
+    """An event that is set when the block ends, however it ends."""
     stop = threading.Event()
     try:
-        with joblib.parallel_config(backend="threading"):
-            _on_joblib((partial(stoppable, task, stop) for task in tasks), jobs, receive)
+        yield stop
     finally:
         stop.set()
+
+
+def _on_threads(tasks: Iterable[Callable[[], T]], jobs: int, receive: Callable[[T], None]) -> None:
+    with _stopping() as stop, joblib.parallel_config(backend="threading"):
+        _on_joblib((partial(stoppable, task, stop) for task in tasks), jobs, receive)
 
 
 def _on_joblib(tasks: Iterable[Callable[[], T]], jobs: int | None, receive: Callable[[T], None]) -> None:

@@ -231,3 +231,32 @@ def test_the_multiple_stays_clear_of_a_storm_of_refusals_that_only_some_seeds_me
     flows = [run.flow_totals()["api"] for run in runs]
     assert sum(one["lost"] for one in flows) <= 0.001 * sum(one["requests"] for one in flows)
     assert min(run.dependency_totals()["db"]["peak_connections"] for run in runs) > 70  # and is not far short of it
+
+
+def test_a_database_must_recover_from_a_cold_start_at_the_headroom():
+    """Warm, this shop takes nearly three times its traffic. From cold, its retries then keep the database full."""
+    api = ll.Function(
+        traffic=poisson(7),
+        duration_s=ll.LogNormal(median=0.58, p99=1.3),
+        init_s=1.5,
+        steps=[{"uses": "db"}, {"sends": "worker"}],
+    )
+    worker = ll.Function(
+        trigger=queue(visibility_timeout_s=150, max_receive_count=3),
+        duration_s=ll.LogNormal(median=0.77, p99=1.3),
+        init_s=2.6,
+        steps=[{"uses": "db"}],
+    )
+    database = ll.Dependency(latency_s=0.03, connections=66)
+    shop = ll.Scenario(functions={"api": api, "worker": worker}, dependencies={"db": database}, horizon_s=3_600)
+
+    def failed_share(multiple, seed):
+        totals = ll.simulate(shop.scaled(multiple), seed, warmup_s=1_800).totals()["api"]
+        return totals["failed"] / totals["requests"]
+
+    found = ll.headroom(shop)
+    assert found.bottleneck == "dependencies.db.connections"
+    assert all(failed_share(found.multiple, seed) < 0.001 for seed in (101, 102, 103))
+    assert all(failed_share(2.5, seed) > 0.005 for seed in (101, 102, 103))
+    assert 1.3 < found.multiple < 2
+    assert ll.headroom(shop, traffic=2.5).copes is False

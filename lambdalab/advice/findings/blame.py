@@ -42,8 +42,9 @@ _COLUMNS = {
 _ABOUT = {
     "connections": (
         "what-breaks-first",
-        "An environment keeps its connections while it is idle, and every function shares them. Lambda's own "
-        "concurrency can look healthy meanwhile.",
+        "An environment keeps its connections while it is idle, and every function shares them. A cold start or a "
+        "deployment leaves extra environments, which can keep it full. Lambda's own concurrency can look healthy "
+        "meanwhile.",
         "Give it more connections or a proxy, or call it from fewer environments.",
     ),
     "saturated_dependency": (

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from lambdalab.advice.experiment import in_order
 from lambdalab.advice.parts import scenario_of
 from lambdalab.advice.sizing.application import ApplicationSizing, Asked
 from lambdalab.simulation.cost import charges
+from lambdalab.simulation.workers import in_order
 
 Sharing = Sequence[Collection[str]]  # groups of sources that affect each other, and so are simulated together
 

@@ -34,9 +34,12 @@ def causes(judge: Judge, changes: Changes, load: float = 1, among: Sequence[Para
 
     def violations_of(cause: Parameter) -> list[Violation]:
         alone = {**changes, **lifted(other for other in needed if other is not cause)}
-        # Each of several causes is shown on its own flows, which takes far less than a run of the whole for each.
-        on_its_flows = judge.through(cause.users).briefly().violations(alone, load) if len(needed) > 1 else []
-        return on_its_flows or judge.for_curing(changes, load).violations(alone, load)
+        whole = judge.for_curing(changes, load)
+        if len(needed) == 1:
+            return whole.violations(alone, load)
+        # Its own flows, and those that it can starve, take far less than a run of the whole for each cause.
+        part = whole.through(cause.users, whole.through(cause.users).briefly().contended(alone, load))
+        return part.briefly().violations(alone, load) or part.violations(alone, load) or whole.violations(alone, load)
 
     return sorted((Cause(one, violations_of(one)) for one in needed), key=lambda cause: -cause.harm)
 
@@ -44,15 +47,19 @@ def causes(judge: Judge, changes: Changes, load: float = 1, among: Sequence[Para
 def in_the_way(judge: Judge, changes: Changes, load: float, among: Sequence[Parameter]) -> list[Parameter]:
     """The fewest of these parameters that let a variant cope once lifted: settings if they will do, or else any.
 
-    They are sought in brief runs of the part that fails, and in full runs of the whole only if that finds too few.
+    They are sought in the shortest runs and the smallest part that show the failure. What still fails once those are
+    lifted is a further failure, with causes of its own.
     """
     judge = judge.for_curing(changes, load)
-    quick = judge.where_it_fails(changes, load).briefly()
-    if not quick.copes(changes, load):
-        part = quick.experiment.graph.names
-        found = _in_the_way(quick, changes, load, [one for one in among if one.is_in(part)])
-        if found and judge.copes({**changes, **lifted(found)}, load):
+    part = judge.where_it_fails(changes, load)
+    in_part = [one for one in among if one.is_in(part.experiment.graph.names)]
+    shows_it = next((one for one in (part.briefly(), part) if not one.copes(changes, load)), None)
+    if shows_it and (found := _in_the_way(shows_it, changes, load, in_part)):
+        without = {**changes, **lifted(found)}
+        if judge.copes(without, load):
             return found
+        if further := in_the_way(judge, without, load, [one for one in among if one not in found]):
+            return [one for one in among if one in (*found, *further)]
     return _in_the_way(judge, changes, load, among)
 
 

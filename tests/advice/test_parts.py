@@ -232,3 +232,18 @@ def test_a_schedule_that_holds_nothing_within_the_horizon_is_weighed_over_its_da
 def test_traffic_that_would_take_hours_to_search_is_refused(question):
     with pytest.raises(ll.InputError, match="over the limit of 1,000,000,000 requests"):
         question(ll.Scenario(functions={"api": api(5)}), traffic=1e6)
+
+
+def test_each_of_several_causes_is_shown_with_the_neighbours_that_it_starves():
+    """The database's queue holds every free environment of the account, so most of `web`'s requests are throttled."""
+    functions = {
+        "orders": api(40, timeout_s=20, steps=[ll.Step(uses="db")]),
+        "web": api(5),
+        "search": api(20, duration_s=1, reserved=22),
+    }
+    database = ll.Dependency(latency_s=0.1, workers=3)
+    stack = ll.Scenario(functions=functions, dependencies={"db": database}, account={"concurrency": 150})
+    hurt = {one.parameter.path: {each.subject for each in one.violations} for one in Assessment(stack).causes}
+    assert list(hurt) == ["dependencies.db.workers", "search.reserved"]
+    assert hurt["dependencies.db.workers"] >= {"orders", "web"}
+    assert hurt["search.reserved"] == {"search"}

@@ -16,12 +16,12 @@ from lambdalab.advice.findings.from_run import data_from_run
 from lambdalab.advice.findings.template_words import in_template, with_fix_worded
 from lambdalab.advice.findings.workflows import failed_executions
 from lambdalab.advice.headroom import Headroom, headroom_of, with_next
-from lambdalab.advice.objective import held_p99_limits
 from lambdalab.advice.parameters import Parameter
 from lambdalab.advice.parameters.triggers import without_bad_records
 from lambdalab.advice.pasting import as_toml
 from lambdalab.advice.plan import Fix, Plan, does_no_harm, is_clearly_less, lessen, plan_to_cope
 from lambdalab.advice.sample import Metric, Sample
+from lambdalab.advice.savings import with_savings
 from lambdalab.advice.unknowns import Need, could_overturn
 from lambdalab.advice.workload import shown_horizon_s
 from lambdalab.aws.prices import Prices
@@ -32,7 +32,7 @@ from lambdalab.model.traffic import Poisson
 from lambdalab.simulation.cost import total_usd
 from lambdalab.simulation.result import Result
 from lambdalab.support.errors import InputError
-from lambdalab.support.finding import LEAST_SAVING_USD, P99_SHARE, Finding
+from lambdalab.support.finding import P99_SHARE, Finding
 from lambdalab.support.formats import counted, dollars, number, percent, seconds
 from lambdalab.support.progress import counting_runs
 from lambdalab.templates.description import Template
@@ -79,7 +79,10 @@ class Diagnosis:
             self.experiment.workload({})  # which refuses too much traffic, before anything long is run
         self.prices = prices or Prices.of(scenario.region)
         self.template = template
-        self.result = source if isinstance(source, Result) else self.experiment.plain_run(_if_incomplete(scenario))
+        if isinstance(source, Result):
+            self.result = source
+        else:
+            self.result = self.experiment.plain_run(_if_incomplete(scenario), is_judged=not self.assessment.lacks)
         self.data = data_from_run(self.experiment, self.result, self.prices, template)
         self.notes = list(self.data.notes)
         if isinstance(source, Scenario) and scenario.horizon_s > NOTICEABLY_LONGER * source.horizon_s:
@@ -138,13 +141,17 @@ class Diagnosis:
 
     def _mend_the_rest(self) -> None:
         """The findings that are no matter of load, the gravest first. Each fix must leave the others whole."""
+        savings = {}
         for finding in self._found:
             if finding.level == "note" or finding.cause or _is_of_settings(finding) or self._is_accepted(finding):
                 continue
-            if finding.set:
+            if finding.set and finding.level == "saving":
+                savings[_subject(finding)] = finding
+            elif finding.set:
                 self._take_proposal(finding)
             elif finding.kind not in _MATTERS_OF_LATENCY and (metric := metric_of(finding, self.experiment.scenario)):
                 self._plan = lessen(self.judge, self._plan, _subject(finding), metric, partial(self._may_mend, finding))
+        self._plan = with_savings(self.judge, self._plan, savings, self.prices)
 
     def _may_mend(self, finding: Finding, parameter: Parameter) -> bool:
         """A longer timeout would only sit an outage out, and more keys would only hide what a bad record blocks."""
@@ -155,16 +162,8 @@ class Diagnosis:
         return finding.kind == "lost_flows" or finding.function in map(function_of, parameter.users)
 
     def _take_proposal(self, finding: Finding) -> None:
-        """A rule's own fix. It must not undo another, or make a function slower; and a saving must save."""
-        changes, before = self._plan.changes, self.experiment.largest(self._plan.changes)
-        as_fast = held_p99_limits(before, self.experiment.scenario)
-        judge = self.judge.holding_to(targets=as_fast, today=changes) if finding.level == "saving" else self.judge
-        if changes.keys() & finding.set.keys():
-            return
-        if not does_no_harm(judge, self._plan, finding.set):
-            return
-        saved_usd = self._month_usd(before) - self._month_usd(self.experiment.largest(changes | finding.set))
-        if finding.level != "saving" or saved_usd >= LEAST_SAVING_USD:
+        """A rule's own fix. It must not undo another."""
+        if self._plan.changes.keys().isdisjoint(finding.set) and does_no_harm(self.judge, self._plan, finding.set):
             self._plan = self._plan.plus(Fix(_subject(finding), finding.set))
 
     def _in_one_direction(self, finding: Finding) -> Finding:
@@ -224,7 +223,7 @@ class Diagnosis:
 
     @cached_property
     def _run_with_plan(self) -> Result:
-        return self.experiment.plain_run(self.plan)
+        return self.experiment.plain_run(self.plan, is_judged=True)
 
     def _figures(self, run: Result, function: str) -> dict[str, Any]:
         if function in run.scenario.workflows:

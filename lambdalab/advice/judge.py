@@ -10,6 +10,7 @@ from lambdalab.advice.experiment import Changes, Experiment
 from lambdalab.advice.objective import HELD_RATIO, Limit, Objective, Violation
 from lambdalab.advice.parameters import Parameter, lifted, parameters_of
 from lambdalab.advice.sample import MOST_RUNS, Interval, Sample
+from lambdalab.model.function import function_of
 from lambdalab.support.errors import InputError
 from lambdalab.support.finding import P99_SHARE
 
@@ -86,6 +87,18 @@ class Judge:
         """The same judge, with these fields of its objective changed."""
         return replace(self, objective=replace(self.objective, **fields))
 
+    def targets_after(self, earlier: Changes, changing: str | None) -> tuple[Limit, ...]:
+        """The targets for a change to one function. Any other that is already beyond its own must only get no slower.
+
+        An earlier change may take a p99 up to its limit. In another part's runs, chance can then put it just beyond.
+        """
+        judges = (self.for_search(), self.for_confirming()) if earlier != self.objective.today else ()
+        passed = {violation.limit for judge in judges for violation in judge.violations(earlier)}
+        return tuple(
+            one._replace(beyond="baseline") if one in passed and function_of(one.metric.name) != changing else one
+            for one in self.objective.targets
+        )
+
     def copes(self, changes: Changes, load: float = 1) -> bool:
         """Whether a variant meets the objective. One that AWS would refuse, or that is too large to run, does not."""
         try:
@@ -134,8 +147,8 @@ class Judge:
         if limit.beyond == "nothing" or max(share.high, whole.counted) <= limit.most:
             return whole
         if limit.beyond == "baseline":
-            excess = sample.minus(self.experiment.run(self.objective.baseline or {}, load, runs), limit.metric)
-            return _Reading(limit, excess, excess.low)  # it is worse only beyond chance
+            baseline = self.experiment.run(self.objective.baseline or {}, load, runs)
+            return _Reading(limit, sample.minus(baseline, limit.metric), sample.worse_by(baseline, limit.metric))
         if limit.beyond == "today":  # paired runs show a change in the p99 far more surely than the p99 itself
             today = self.experiment.run(self.objective.today, load, runs)
             slow_today = today.estimate(limit.metric._replace(limit_s=limit.metric.limit_s / HELD_RATIO))
@@ -155,7 +168,7 @@ class Judge:
         A quiet function has few requests in a run, so its own errors may not show. With none in n, the share may
         still be 3 / n, at 95% confidence.
         """
-        counts = [one.counts_of(limit.metric) for one in self.background(changes).replications]
+        counts = [one.counts_of(limit.metric) for one in self.briefly().background(changes).replications]
         harmed, requests = map(sum, zip(*counts, strict=True))
         unseen = 3 / max(requests, 1)
         return not harmed and (unseen <= limit.most / 2 or share.low - unseen > limit.most)

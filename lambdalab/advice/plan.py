@@ -123,7 +123,7 @@ def _with_fix(judge: Judge, plan: Plan, fix: Fix) -> Plan:
 
 def does_no_harm(judge: Judge, plan: Plan, changes: Changes) -> bool:
     """Whether further changes leave nothing worse than the plan does, and break nothing that copes with it."""
-    failing = frozenset(one.subject for one in judge.violations(plan.changes))
+    failing = frozenset(one.subject for one in judge.holding_to(targets=()).violations(plan.changes))
     no_worse = judge.holding_to(baseline=plan.changes, exempt=judge.objective.exempt | failing)
     whole = with_account_limit(judge.experiment.scenario, {**plan.changes, **changes})
     return no_worse.copes(whole) and no_worse.for_confirming().copes(whole)
@@ -132,7 +132,7 @@ def does_no_harm(judge: Judge, plan: Plan, changes: Changes) -> bool:
 def is_clearly_less(after: Sample, before: Sample, metric: Metric) -> bool:
     """Whether a metric has fallen by a good part, and beyond chance."""
     is_much_less = after.estimate(metric).mean <= HELPED_SHARE * before.estimate(metric).mean
-    return is_much_less and after.minus(before, metric).high < 0
+    return is_much_less and before.worse_by(after, metric) > 0
 
 
 def lessen(judge: Judge, plan: Plan, subject: str, metric: Metric, may_change: Callable[[Parameter], bool]) -> Plan:

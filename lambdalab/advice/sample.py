@@ -90,6 +90,10 @@ class Sample:
         differences = [own - others for own, others in zip(deviations, other_deviations, strict=False)]
         return Interval(share - other_share, _margin(differences))
 
+    def worse_by(self, other: "Sample", metric: Metric) -> float:
+        """How much greater the share is than in another sample, beyond what chance explains. Negative if it is not."""
+        return self.minus(other, metric).low
+
     def _deviations(self, metric: Metric) -> tuple[float, list[float]]:
         """The ratio estimator, and what each run adds to its error."""
         parts, wholes = zip(*(one.counts_of(metric) for one in self.replications), strict=True)

@@ -118,8 +118,26 @@ def test_a_fix_does_not_starve_a_neighbour():
 def test_less_memory_is_advised_only_where_it_is_known_to_be_no_slower():
     fields = {"memory_mb": 1024, "memory_used_mb": 80, "duration_s": 1, "traffic": ll.Steady(rate_per_s=1)}
     assert found(scenario(cpu_share=0, **fields))["memory_oversized"].set == {"api.memory_mb": 128}
-    for doubt in ({"cpu_share": 0.5}, {}, {"cpu_share": 0, "unknown": ["timeout_s"]}):
+    for doubt in ({"cpu_share": 1}, {}, {"cpu_share": 0, "unknown": ["timeout_s"]}):
         assert found(scenario(**fields, **doubt))["memory_oversized"].set == {}
+
+
+def test_a_saving_that_would_be_slower_is_taken_in_part():
+    """A tenth of the time is CPU. At 704 MB a call takes 0.9 + 0.1 * 1024 / 704 = 1.045 s, and at 640 MB 1.06 s."""
+    fields = {"memory_mb": 1024, "memory_used_mb": 80, "duration_s": 1, "traffic": ll.Steady(rate_per_s=1)}
+    saving = found(scenario(cpu_share=0.1, **fields))["memory_oversized"]
+    saved_usd = 730 * 3600 * (1 - 1.046 * 704 / 1024) * 0.0000166667
+    assert saving.set == {"api.memory_mb": 704}
+    assert f"That saves ${saved_usd:.2f} a month" in saving.fix
+
+
+def test_a_caller_and_its_callee_share_the_five_per_cent():
+    sized = {"memory_mb": 1024, "memory_used_mb": 80, "duration_s": 1, "timeout_s": 30, "cpu_share": 0.1}
+    api = ll.Function(**sized, traffic=ll.Steady(rate_per_s=1), steps=[ll.Step(calls="inner")])
+    chain = ll.Scenario(functions={"api": api, "inner": ll.Function(**sized)})
+    plan = ll.diagnose(chain).set
+    before, after = (ll.simulate(one).summary()["latency_p99_s"] for one in (chain, chain.replace(plan)))
+    assert 1.03 < after["api"] / before["api"] <= 1.05
 
 
 def test_a_scenario_too_large_to_search_still_gets_its_verdict(monkeypatch):

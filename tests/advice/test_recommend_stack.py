@@ -7,7 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 import lambdalab as ll
+from lambdalab.advice.assessment import judge_of
+from lambdalab.advice.objective import Limit, Objective
 from lambdalab.advice.parts import applications_of
+from lambdalab.advice.sample import Metric
 from lambdalab.cli import app
 
 MONTH_S = 730 * 3600
@@ -224,3 +227,21 @@ def test_a_function_that_is_kept_for_the_sake_of_others_is_named(three):
     kept = replace(three.functions["small"], set={}, binding="others", reason="Its caller would be slower.")
     text = replace(three, functions={**three.functions, "small": kept}).text()
     assert "small: It is kept for the sake of the rest. Its caller would be slower." in text
+
+
+def test_a_neighbour_at_its_p99_limit_does_not_block_a_saving():
+    """An earlier answer has put `search` beyond its limit. That must not count against a smaller `mailer`."""
+    query, spread = [ll.Step(uses="db")], ll.LogNormal(median=0.25, p99=0.6)
+    search = function(10, memory_mb=2048, memory_used_mb=110, cpu_share=0.02, duration_s=spread, steps=query)
+    mailer = function(memory_mb=1536, memory_used_mb=110, cpu_share=0.01, duration_s=0.8, steps=query)
+    functions = {"search": search, "book": function(2, steps=[ll.Step(sends="mailer")])}
+    functions["mailer"] = mailer.replace(trigger=ll.SQS(batch_size=1, visibility_timeout_s=180))
+    limit = Limit("p99", Metric("functions", "search", "slow", limit_s=0.7), 1e-5, "", "today")
+    stack = ll.Scenario(functions=functions, dependencies={"db": ll.Dependency(latency_s=0.02)})
+    judge = judge_of(stack, Objective(targets=(limit,)), seed=0)
+    earlier, cheaper = {"search.memory_mb": 256}, {"mailer.memory_mb": 512}
+    assert not judge.copes(earlier)
+    assert judge.targets_after(earlier, "search") == (limit,)
+    held = judge.holding_to(targets=judge.targets_after(earlier, "mailer"), baseline=earlier)
+    assert held.copes(earlier | cheaper)
+    assert not held.copes({"search.memory_mb": 192})

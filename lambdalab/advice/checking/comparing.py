@@ -46,7 +46,7 @@ def is_worse(finding: Finding, old: Finding, new: Version, base: Version) -> boo
     if not new.diagnosis or not base.diagnosis or finding.function not in new.outcomes.keys() & base.outcomes.keys():
         return False
     now, then = (version.diagnosis.experiment.largest({}) for version in (new, base) if version.diagnosis)
-    return any(now.minus(then, harm).low > P99_SHARE for harm in new.diagnosis.harms_of(finding))
+    return any(now.worse_by(then, harm) > P99_SHARE for harm in new.diagnosis.harms_of(finding))
 
 
 def _old_names(new: Version, base: Version) -> dict[str, str]:

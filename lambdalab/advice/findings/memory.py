@@ -137,14 +137,15 @@ def _oversized(data: FunctionData, calls: Calls, size_mb: float, peak_mb: float)
         smaller_mb = max(enough_mb, _size_from(_fast_enough_mb(data, calls, size_mb, data.timeout_s)))
         if not smaller_mb < size_mb or _needs_its_speed(data):
             return
-    evidence, saving_usd = f"No invocation of {len(calls):,} used more than {number(peak_mb)} MB.", None
+    evidence, saving_usd, at_most = f"No invocation of {len(calls):,} used more than {number(peak_mb)} MB.", None, ""
     if month := data.month or data.most_month:
         saving_usd = month.cost_usd(data.prices) - month.resized(smaller_mb / size_mb).cost_usd(data.prices)
-        evidence += f" {smaller_mb:,} MB would save {dollars(saving_usd)} a month at most, if it were no slower"
-        evidence += f", and {data.month_if}." if data.month_if else "."
+        at_most = f"{smaller_mb:,} MB would save {dollars(saving_usd)} a month at most, if it were no slower"
+        at_most += f", and {data.month_if}." if data.month_if else "."
     is_known = _cpu_share(data) is not None and data.timeout_s and not data.month_if
-    if is_known:
-        fix = "`lambdalab recommend` weighs a smaller size against the p99."
+    evidence = evidence if is_known else f"{evidence} {at_most}".strip()
+    if is_known:  # the plan replaces this, if it finds a size that is no slower
+        fix = f"{at_most} `lambdalab recommend --p99` weighs a smaller size against a target of your own.".strip()
     elif data.timeout_s:
         fix = (
             f"Memory also buys CPU, so a smaller size may be slower. To find out, run a version at {smaller_mb:,} MB "

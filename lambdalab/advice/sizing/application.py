@@ -181,7 +181,7 @@ class ApplicationSizing:
             limits = [p99_limit("functions", name, self.asked.p99_s) for name in self.scenario.functions]
             limits = [one for one in limits if one.metric.name not in self._partly_loaded]
         elif self.asked.traffic == 1:
-            return self._todays_limits
+            return self.judge.holding_to(targets=self._todays_limits).targets_after(self.changes, next_function)
         else:  # runs at other traffic do not pair with today's
             limits = [p99_limit(one.metric.table, one.metric.name, one.metric.limit_s) for one in self._todays_limits]
         sample = self.experiment.largest(self.changes)

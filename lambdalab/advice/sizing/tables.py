@@ -78,17 +78,16 @@ def frontier(question: Question, choice: Choice | None) -> pd.DataFrame:
     """Of a spread of sizes, those that cope and that no other beats on both cost and p99."""
     name, variant = question.name, {**question.base, **(choice.variant if choice else {})}
     coping = question.judge(with_margin=False).holding_to(targets=()).for_search()
-    points = {}
+    samples = {}
     for size in _spread(question, has_snapshot=f"{name}.snapstart" in variant):
         changes = {**variant, **question.changes(size), **question.unlimited}
         if coping.copes(changes):
-            sample = (
-                question.experiment.confirmed(changes) if size == question.today else question.experiment.run(changes)
-            )
-            points[size] = (question.month_usd(sample), sample.latency_s("functions", name))
+            samples[size] = question.experiment.run(changes)
+    if question.holds_p99:
+        samples[question.today] = question.experiment.confirmed(question.earlier)
     if choice:
-        sample = question.experiment.confirmed(choice.changes)
-        points[choice.size] = (question.month_usd(sample), sample.latency_s("functions", name))
+        samples[choice.size] = question.experiment.confirmed(choice.changes)
+    points = {size: (question.month_usd(one), one.latency_s("functions", name)) for size, one in samples.items()}
     rows, fastest_s = [], math.inf
     for size, (usd, p99_s) in sorted(points.items(), key=lambda point: (point[1][0], point[0])):
         recommended = choice is not None and size == choice.size
@@ -101,7 +100,7 @@ def frontier(question: Question, choice: Choice | None) -> pd.DataFrame:
 def _spread(question: Question, has_snapshot: bool) -> set[Size]:
     """A few sizes, from the cheapest to the fastest. Whoever gave no target is not choosing between targets."""
     if question.holds_p99 or not (sizes_mb := question.sizes_mb):
-        return {question.today} if question.holds_p99 else set()
+        return set()
     counts = [0] if has_snapshot else question.provisioned_counts(question.unlimited)
     spaced_mb = {sizes_mb[round(len(sizes_mb) ** (step / (FRONTIER_SIZES - 1))) - 1] for step in range(FRONTIER_SIZES)}
     spread = {Size(size_mb, counts[0]) for size_mb in spaced_mb}

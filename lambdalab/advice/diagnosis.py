@@ -146,7 +146,8 @@ class Diagnosis:
             if finding.level == "note" or finding.cause or _is_of_settings(finding) or self._is_accepted(finding):
                 continue
             if finding.set and finding.level == "saving":
-                savings[_subject(finding)] = finding
+                # Until it copes, the plan is not the place to trim memory.
+                savings |= {_subject(finding): finding} if self.copes or finding.kind != "memory_oversized" else {}
             elif finding.set:
                 self._take_proposal(finding)
             elif finding.kind not in _MATTERS_OF_LATENCY and (metric := metric_of(finding, self.experiment.scenario)):

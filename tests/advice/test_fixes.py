@@ -183,3 +183,12 @@ def test_a_plan_does_what_it_says_and_no_harm(seed):
     failed = before["failed"] + before["unfinished"]
     assert after["failed"] + after["unfinished"] <= failed + 3 * failed**0.5
     assert report.copes or report.set
+
+
+def test_a_plan_that_cures_a_failure_cuts_no_memory():
+    roomy = {"memory_mb": 1024, "memory_used_mb": 80, "cpu_share": 0, "duration_s": 1, "timeout_s": 10}
+    others = {"web": ll.Function(traffic=ll.Steady(rate_per_s=1), **roomy)}
+    throttled = scenario(600, others, duration_s=1, reserved=2, traffic=ll.Poisson(rate_per_s=3))
+    plan = ll.diagnose(throttled).set
+    assert set(plan) == {"api.reserved"}
+    assert ll.diagnose(throttled.replace(plan)).set == {"web.memory_mb": 128}

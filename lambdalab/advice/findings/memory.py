@@ -145,7 +145,7 @@ def _oversized(data: FunctionData, calls: Calls, size_mb: float, peak_mb: float)
     is_known = _cpu_share(data) is not None and data.timeout_s and not data.month_if
     evidence = evidence if is_known else f"{evidence} {at_most}".strip()
     if is_known:  # the plan replaces this, if it finds a size that is no slower
-        fix = f"{at_most} `lambdalab recommend --p99` weighs a smaller size against a target of your own.".strip()
+        fix = f"{at_most} `lambdalab recommend` weighs a smaller size against the p99.".strip()
     elif data.timeout_s:
         fix = (
             f"Memory also buys CPU, so a smaller size may be slower. To find out, run a version at {smaller_mb:,} MB "

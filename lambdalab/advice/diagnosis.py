@@ -95,7 +95,7 @@ class Diagnosis:
         to_mend = [one for one in self._found if _is_of_settings(one) and one.set and not is_accepted(one)]
         self._plan = Plan(tuple(Fix(_subject(one), one.set) for one in to_mend))
         self._causes: list[Cause] = []
-        self._plan_needs: list[Need] = []
+        self.plan_needs: list[Need] = []
         self.copes = self.copes_with_plan = self.assessment.copes
         if not self.assessment.lacks:
             self._search(with_plan)
@@ -136,8 +136,8 @@ class Diagnosis:
             cleared = plan_to_cope(self.judge.holding_to(exempt=hopeless), self._plan, self.judge.parameters)
         self._plan = cleared or self._plan
         if self.copes_with_plan:
-            self._plan_needs = could_overturn(self.judge, self._plan.changes, 1, copes=True)
-            self.copes_with_plan = None if self._plan_needs else True
+            self.plan_needs = could_overturn(self.judge, self._plan.changes, 1, copes=True)
+            self.copes_with_plan = None if self.plan_needs else True
 
     def _mend_the_rest(self) -> None:
         """The findings that are no matter of load, the gravest first. Each fix must leave the others whole."""
@@ -246,7 +246,7 @@ class Diagnosis:
     @property
     def needs(self) -> list[str]:
         """The dotted paths, or the resources, that would settle an unknown verdict, or whether the plan is enough."""
-        return [need.path for need in self.assessment.needs or self._plan_needs]
+        return [need.path for need in self.assessment.needs or self.plan_needs]
 
     @property
     def replays_incident(self) -> bool:
@@ -278,7 +278,7 @@ class Diagnosis:
             sentences.append("With these changes it copes.")
         elif not self.copes and self.copes_with_plan is False:
             sentences.append("It still does not cope with these changes.")
-        sentences += [f"Whether they are enough depends on {one.path}. {one.supply}" for one in self._plan_needs]
+        sentences += [f"Whether they are enough depends on {one.path}. {one.supply}" for one in self.plan_needs]
         if old_failed != new_failed:
             sentences.append(f"Failed requests go from {old_failed} to {new_failed}.")
         if self.copes_with_plan and not self.copes and after.share_of_flows("incomplete") >= P99_SHARE:

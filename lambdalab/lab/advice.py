@@ -10,6 +10,7 @@ from lambdalab.advice.checking.examining import Version, examine
 from lambdalab.advice.checking.grouping import alike, functions_of
 from lambdalab.advice.checking.result import Check
 from lambdalab.advice.diagnosis import Diagnosis
+from lambdalab.advice.findings.blame import failures_not_judged
 from lambdalab.advice.findings.template_words import edit_in_words
 from lambdalab.advice.headroom import headroom_of
 from lambdalab.advice.objective import Objective, p99_limits
@@ -57,17 +58,24 @@ def advise(source: ScenarioSource, seed: int, p99_s: float | None) -> dict[str, 
         notes += [f"Unknown: `{name}.{key}`: {reason}." for key, reason in settings["why_unknown"].items()]
     notes += [f"Not simulated: {one.what}." for one in (template.not_simulated if template else ())]
     problems = sum(group[0].level == "problem" for group in to_act_on) if check.copes is not False else 0
-    caveat = f" It has {counted(problems, 'problem')}." * bool(problems)
+    names_failures = bool(check.copes and failures_not_judged(diagnosis.assessment)[0])
+    caveat = ""
+    if problems and not names_failures:
+        caveat = f" {'But it' if check.copes else 'It'} has {counted(problems, 'problem')}."
+    effect = diagnosis.effect
+    for need in diagnosis.plan_needs:  # `_needs` says how to supply it here
+        effect = effect.replace(f" {need.supply}", "")
     is_fast_enough, target = _of_target(diagnosis, p99_s) if p99_s and check.copes is not None else (True, "")
     return {
         "copes": check.copes and is_fast_enough,
-        "verdict": f"{diagnosis.answer}.{target}{caveat}",
+        "has_caveat": bool(problems) or names_failures,
+        "verdict": f"{diagnosis.answer}.{caveat}{target}",
         "for_target": _FOR_TARGET.format(p99_s=p99_s) if is_fast_enough is False else "",
         "needs": _needs(source, diagnosis) if diagnosis.needs else [],
         "findings": [_finding(group, check.findings) for group in to_act_on],
         "set": check.set,
         "edits": [f"Set {edit_in_words(template, *change)}." for change in check.set.items()],
-        "effect": diagnosis.effect,
+        "effect": effect,
         "planned": with_plan(source, check.set) if check.set else None,
         "notes": [*notes, *version.notes],
     }
@@ -79,7 +87,7 @@ def _of_target(diagnosis: Diagnosis, p99_s: float) -> tuple[bool | None, str]:
     if held.copes is None:
         return None, f" Whether it meets {target} is unknown."
     if slow := [one.subject for one in held.violations if one.reason == "p99"]:
-        return False, f" {'But it' if diagnosis.copes else 'It also'} misses {target}, in {some_of(slow, MOST_NAMED)}."
+        return False, f" It misses {target}, in {some_of(slow, MOST_NAMED)}."
     return True, f" It meets {target}." if diagnosis.copes else ""
 
 
@@ -103,7 +111,7 @@ def _needs(source: ScenarioSource, diagnosis: Diagnosis) -> list[str]:
     def has_control(need: Need) -> bool:
         return any(overlap(path.removeprefix("functions."), need.path.removeprefix("functions.")) for path in empty)
 
-    needs = diagnosis.assessment.needs
+    needs = diagnosis.assessment.needs or diagnosis.plan_needs
     paths = [need.path for need in needs if has_control(need)]
     # The verdict's needs leave out the functions that get no requests yet. An init is asked for only if it matters.
     workloads = [

@@ -245,12 +245,17 @@ def test_undo_takes_back_each_number_slider_and_text_in_turn(lab):
     page.go_forward()
     expect(text).to_have_value(reserved)
     lab.wait()
+    lab.press("Undo")
+    expect(page.locator("#lab-notice")).to_contain_text("To redo it")
+    lab.wait()
+    lab.enter("Reserved concurrency", "6")
+    assert lab.text("notice") == ""
 
 
 def test_a_p99_target_is_judged_and_is_kept_in_the_link(lab):
     lab.open(SMALL.replace("reserved = 5", "reserved = 9"))
     lab.page.get_by_label("p99 target (s)").press_sequentially("0.5")
-    assert lab.answer() == f"{COPES} But it misses the p99 target of 500 ms, in api."
+    assert lab.answer() == f"{COPES} It misses the p99 target of 500 ms, in api."
     lab.page.wait_for_url(re.compile(r"p99=0\.5"))
     fragment = lab.page.url.partition("#")[2]
     lab.open(SMALL)

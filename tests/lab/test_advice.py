@@ -42,13 +42,15 @@ def test_an_outage_is_no_matter_of_load_but_gets_no_all_clear():
     down = edited(PRESETS["api"], ["incident"], "functions.api.error_rate")
     scenario, verdict = ll.Scenario(**tomllib.loads(down)), ask("advise", toml=down)["verdict"]
     assert re.match(r"(19|20)[.\d]*% of api's requests fail because of the outage of api at 4 min\.", verdict)
-    assert ll.diagnose(scenario).headline.startswith(verdict.removesuffix(" It has 1 problem."))
+    assert ll.diagnose(scenario).headline.startswith(verdict)
+    rare = ask("advise", toml=f"{PRESETS['api']}error_rate = 0.005")
+    assert (rare["copes"], rare["has_caveat"]) == (True, True)
 
 
 def test_a_p99_target_is_judged_as_headroom_judges_it():
     toml = f"{API}reserved = 9"  # every call takes 1 s
     scenario = ll.Scenario(**tomllib.loads(toml))
-    for p99, copes, words in (("2", True, "It meets the p99 target of 2 s."), ("0.5", False, "But it misses the p99")):
+    for p99, copes, words in (("2", True, "It meets the p99 target of 2 s."), ("0.5", False, "It misses the p99")):
         advice, theirs = ask("advise", toml=toml, p99=p99), ll.headroom(scenario, float(p99))
         assert advice["copes"] is theirs.copes is copes
         assert words in advice["verdict"]
@@ -130,6 +132,17 @@ def test_a_template_does_not_cope_while_only_its_schedule_is_simulated():
     assert "Nightly" not in advice["needs"][0]
     assert advice["verdict"].startswith("Whether it copes with its traffic is unknown")
     assert ask("headroom", toml=toml, files=files) == {"headline": ""}
+
+
+def test_a_plan_that_rests_on_an_unknown_points_to_its_control():
+    files = as_files(SAM)
+    toml = ask("open", toml="", files=files)["toml"]
+    for path in [*WORKLOAD][:3]:
+        toml = edited(toml, path, WORKLOAD[path], files)
+    advice = ask("advise", toml=toml, files=files)
+    assert "depends on Nightly.duration_s." in advice["effect"]
+    assert advice["needs"] == ["Fill in the controls that are marked unknown: `Nightly.duration_s`."]
+    assert "in the scenario" not in advice["effect"]
 
 
 def test_a_terraform_files_findings_are_those_of_check():

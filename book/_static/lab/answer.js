@@ -37,7 +37,7 @@ async function findAnswer(asked) {
     if (wanted !== asked) return;
     const headroom = element("p", { id: "lab-headroom" }, advice.copes === null ? "" : "Finding the headroom…");
     const forTarget = advice.for_target ? [paragraph(advice.for_target)] : [];
-    showVerdict(advice.verdict, String(advice.copes), true);
+    showVerdict(advice.verdict, advice.copes && advice.has_caveat ? "partly" : String(advice.copes), true);
     part("advice").replaceChildren(...needsOf(advice), ...findingsOf(advice), ...planOf(advice, asked), headroom, ...forTarget, ...notesOf(advice));
     part("answer").style.minHeight = "";
     const { headline } = await adviser.ask({ ask: "headroom", ...asked.source });
@@ -61,7 +61,7 @@ const folded = (summary, ...content) => element("details", {}, element("summary"
 
 function needsOf({ needs }) {
   if (!needs.length) return [];
-  return [Object.assign(folded(["What would settle it"], list(needs)), { open: needs.length <= MOST_UNFOLDED })];
+  return [Object.assign(folded(["What is still unknown"], list(needs)), { open: needs.length <= MOST_UNFOLDED })];
 }
 
 function findingsOf({ findings }) {

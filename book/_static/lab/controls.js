@@ -87,7 +87,10 @@ function number({ label, stops, unset }, edit, onType) {
     clearTimeout(pauseTimer);
     if (!unsent) return;
     unsent = false;
-    if (!box.validity.badInput && (typed() !== null || unset)) return edit(typed());
+    if (!box.validity.badInput && (typed() !== null || unset)) {
+      show(typed()); // the slider may be the next to be moved
+      return edit(typed());
+    }
     show(known, known === null && !unset); // this setting cannot be left empty
     edit(undefined);
   }

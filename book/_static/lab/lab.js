@@ -193,6 +193,7 @@ function changed() {
 function startUndoable() {
   checkpoint();
   part("undo").disabled = false;
+  part("notice").textContent = ""; // it was about the work before this change
   editing = null;
 }
 

@@ -278,7 +278,6 @@ class Diagnosis:
             sentences.append("With these changes it copes.")
         elif not self.copes and self.copes_with_plan is False:
             sentences.append("It still does not cope with these changes.")
-        sentences += [f"Whether they are enough depends on {one.path}. {one.supply}" for one in self.plan_needs]
         if old_failed != new_failed:
             sentences.append(f"Failed requests go from {old_failed} to {new_failed}.")
         if self.copes_with_plan and not self.copes and after.share_of_flows("incomplete") >= P99_SHARE:
@@ -290,6 +289,9 @@ class Diagnosis:
             price = f"{dollars(abs(extra_usd))} {'more' if extra_usd > 0 else 'less'}"
             month = "A month of such runs" if self.experiment.scenario.changes else "A month"
             sentences.append(f"{month} costs {price if abs(extra_usd) >= 0.01 else 'the same'}.")
+        if needs := self.plan_needs:
+            sentences.append(f"Whether this plan is enough depends on {', '.join(one.path for one in needs)}.")
+            sentences += dict.fromkeys(one.supply for one in needs)
         return " ".join(sentences)
 
     def _prevented(self) -> list[str]:

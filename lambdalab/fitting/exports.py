@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ def _with_enough_calls(observations: Observations) -> tuple[dict[str, Observed],
         if name in queues and not len(one.calls):
             continue
         if template and name not in template.functions:
-            example = next(iter(template.functions), "NAME")
+            example = next(iter(get_close_matches(name, template.functions, cutoff=0)), "NAME")
             left_out[name] = (
                 f"no function of {template.path} is deployed as {name!r:.80}; name it, as in {example}=FILE"
             )

@@ -16,9 +16,10 @@ from lambdalab.io.csv_table import CsvLine, read_rows
 from lambdalab.io.numbers import read_numbers
 from lambdalab.io.tables import EXPORTED_METRICS, METRICS, SOURCE_METRICS, metrics_table
 from lambdalab.io.times import read_times
-from lambdalab.logs.collector import Collector, MetricSeries
+from lambdalab.logs.collector import EXAMPLES, Collector, MetricSeries
 from lambdalab.logs.streams import ALL_FUNCTIONS, UNNAMED_FUNCTION
 from lambdalab.support.errors import InputError
+from lambdalab.support.formats import some_of
 
 _USUAL_STATISTIC = METRICS | EXPORTED_METRICS
 _NAMES = {name.lower(): name for name in _USUAL_STATISTIC if name not in ("DurationMaximum", "Writes", "Count")}
@@ -27,6 +28,9 @@ _STATISTICS = {
     **{"avg": "Average", "mean": "Average", "max": "Maximum", "min": "Minimum", "total": "Sum"},
 }
 _PERCENTILE = re.compile(r"p\d[\d.]*|tm\d+")
+_DIMENSION = re.compile(
+    r"(?i)(?:Resource|FunctionName|function_name|QueueName|StreamName|TableName|StateMachineArn:\S+:stateMachine):(\S+)"
+)
 _ZONED = re.compile(r"(?i):\d\d(\.\d+)? ?([ap]m )?(z|utc|gmt|[+-]\d\d)|^[\d.]{10,}$")
 _TIME_CELL = r"^\W*(\w+,? ){0,2}\d"
 _STANDARD_PERIOD_S = 60
@@ -54,23 +58,29 @@ def read_graph_csv(collector: Collector, header: CsvLine, head: bytes, blocks: I
     table = table.filter(pc.match_substring_regex(table[str(time_place)], _TIME_CELL))
     times = _times(collector, table[str(time_place)].combine_chunks())
     cells = {header.cells[place]: table[str(place)].combine_chunks() for place in places if place != time_place}
+    left_out = []
     for label, values in (read_numbers(cells) if cells else {}).items():
         words = label.split()
-        named = re.search(
-            r"(?:Resource|FunctionName|function_name|QueueName|StreamName|TableName):(\S+)", label, re.IGNORECASE
-        )
+        named = _DIMENSION.search(label)
         resource = re.search(r"Resource:(\S+)", label)
         whole_account = words[0].endswith("AWS/Lambda") and len(words) == 4 and not collector.file_function
         function = (resource or named or [ALL_FUNCTIONS if whole_account else UNNAMED_FUNCTION] * 2)[1]
         if len(words) >= 3 and words[-1].isdigit() and (metric := _NAMES.get(words[-3].lower())):
             _add(collector, function, metric, _statistic(words[-2:-1]), times, values, float(words[-1]))
         else:
-            _leave_out(collector, label)
+            left_out.append(label)
+    incomplete = [label for label in left_out if label.split()[-1].lower() in _NAMES]
+    if incomplete and len(left_out) == len(cells):
+        raise InputError(
+            f"the Full label {incomplete[0][:100]!r} does not end in a statistic and a period, as in 'Invocations Sum "
+            "60'; use the file as the CloudWatch console downloads it"
+        )
+    _leave_out(collector, left_out)
 
 
 def read_metric_data(collector: Collector, results: list[dict[str, Any]]) -> None:
     """`get-metric-data` records neither statistic nor period: only the user's own Id and Label hint at them."""
-    first = len(collector.series)
+    first, left_out = len(collector.series), []
     for result in results:
         label, id_words = str(result.get("Label") or ""), str(result.get("Id") or "").lower().split("_")
         words = re.sub(r"\[.*?\]", "", label).replace("(", " ").replace(")", " ").split()
@@ -79,7 +89,7 @@ def read_metric_data(collector: Collector, results: list[dict[str, Any]]) -> Non
             _read_collected(collector, label.split()[0].partition(":")[2], result)
             continue
         if not metric:
-            _leave_out(collector, label)
+            left_out.append(label)
             continue
         others = [word for word in words if word.lower() not in _NAMES and not _statistic([word])]
         others = [word for word in others if re.fullmatch(r"[\w:$-]+", word, re.ASCII)]
@@ -90,8 +100,9 @@ def read_metric_data(collector: Collector, results: list[dict[str, Any]]) -> Non
             )
         if result.get("StatusCode") in ("InternalError", "Forbidden"):
             collector.note(f"{collector.file_name}: CloudWatch could not return all of {metric}.")
-        function = others[0].rpartition("FunctionName:")[2] if others else UNNAMED_FUNCTION
+        function = named[1] if (named := _DIMENSION.search(" ".join(others))) else next(iter(others), UNNAMED_FUNCTION)
         _add(collector, function, metric, statistic, *_datapoints(collector, metric, result))
+    _leave_out(collector, left_out)
     # A period with no invocation has no datapoint, so an hourly job's own series look like an export by the hour.
     spacing_s = _spacing_s(series.points for series in collector.series[first:])
     collector.series[first:] = [series._replace(spacing_s=spacing_s) for series in collector.series[first:]]
@@ -124,7 +135,7 @@ def _datapoints(collector: Collector, metric: str, result: dict[str, Any]) -> tu
 def read_metric_statistics(collector: Collector, label: str, datapoints: list[dict[str, Any]]) -> None:
     """`get-metric-statistics`: one metric, with the statistics that were asked for."""
     if label.lower() not in _NAMES:
-        _leave_out(collector, label)
+        _leave_out(collector, [label])
         return
     times = _times(collector, _texts([point.get("Timestamp") for point in datapoints]))
     for statistic in sorted(set().union(*datapoints) & set(_STATISTICS.values())):
@@ -152,8 +163,10 @@ def _statistic(words: list[str]) -> str | None:
     return next(filter(None, found), None)
 
 
-def _leave_out(collector: Collector, label: str) -> None:
-    collector.note(f"The series {label[:100]!r} is left out: its label names no Lambda metric that lambdalab uses.")
+def _leave_out(collector: Collector, labels: list[str]) -> None:
+    if labels:
+        names = some_of([repr(label[:100]) for label in labels], EXAMPLES)
+        collector.note(f"These series are left out, because lambdalab does not know their labels: {names}.")
 
 
 def _add(

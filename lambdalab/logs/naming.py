@@ -13,6 +13,7 @@ from lambdalab.logs.buffers import Columns
 from lambdalab.logs.streams import UNNAMED_FUNCTION, LogStreams
 
 _ENDINGS = re.compile(r"(?i)(\.(log|txt|out|csv|tsv|jsonl?|ndjson|md)(\.\d+)?)?(\.(gz|bz2|xz|zst))*$")
+_COPY = re.compile(r" ?\(\d+\)$")  # as a browser names a second download
 # What tells the parts of one export apart: a number, a date, a day or a stream's id, but not a version such as v2.
 _PART = re.compile(
     r"(?i)(?<![a-z\d])(?:(?:part|page|day|week|hour|stream)?[-_ ]?\(?\d+\)?|[\da-f]{32}|copy|today|yesterday"
@@ -59,8 +60,10 @@ def function_names(streams: LogStreams, reports: Columns) -> tuple[list[str], li
         rows = {"log": np.array(log_of)[reports["stream"]], "time": reports["time"], "memory": reports["memory_mb"]}
         _join_parts(logs, pd.DataFrame(rows).loc[lambda rows: rows.log.isin(unnamed)], streams.paths)
     paths: dict[int, list[Path | None]] = defaultdict(list)
-    for log in sorted(unnamed):
-        paths[logs[log]].append(streams.paths[log])
+    unnamed = {logs[log] for log in unnamed}
+    for file, path in enumerate(streams.paths):
+        if logs[file] in unnamed:
+            paths[logs[file]].append(path)
     by_file = _file_names(paths)
 
     def name_of(stream: int) -> str:
@@ -97,8 +100,10 @@ def _file_names(paths: dict[int, list[Path | None]]) -> dict[int, str]:
     """A log in several parts is named for what their names share."""
     names, taken = {}, Counter[str]()
     for log, parts in paths.items():
-        name = _ENDINGS.sub("", parts[0].name, count=1) if parts[0] else ""
-        if len(parts) > 1 or (name.isdigit() and _OF_A_STREAM.search(str(parts[0]))):
+        stems = [_ENDINGS.sub("", part.name, count=1) if part else "" for part in parts]
+        stems = [_COPY.sub("", stem) for stem in stems] if len(parts) > 1 else stems
+        name = stems[0]
+        if len(set(stems)) > 1 or (name.isdigit() and _OF_A_STREAM.search(str(parts[0]))):
             name = _PART.sub("", name).strip("-_. ") or (name if len(paths) > 1 else "")
         taken[name := name or UNNAMED_FUNCTION] += 1
         names[log] = name if taken[name] == 1 else f"{name}_{taken[name]}"

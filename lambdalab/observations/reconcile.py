@@ -26,7 +26,7 @@ from lambdalab.observations.observed import WHOLE_SHARE, Observed
 from lambdalab.observations.period import between
 from lambdalab.support.errors import InputError
 from lambdalab.support.formats import counted, seconds, some_of
-from lambdalab.templates.deployed_names import feeds_of, match_names
+from lambdalab.templates.deployed_names import feeds_of, is_deployed_as, match_names
 from lambdalab.templates.description import Template
 
 MOST_NAMED = 3
@@ -154,6 +154,12 @@ def _with_feeds(
     """With the metrics of each queue or stream, under the name of each function that reads it, or else its own."""
     feeds = feeds_of(template, resources) if template else {}
     unread = [name for name in resources if name not in feeds.values()]
+    for name in unread if template else ():
+        if not any(is_deployed_as(resource, name) for resource in template.resources):
+            notes.append(
+                f"The metrics of {name!r} are not used, because nothing in the template is deployed under that name. "
+                "If the name comes from a parameter, give --parameter."
+            )
     parts = [metrics]
     for owner, name in [*feeds.items(), *zip(unread, unread, strict=True)]:
         rows = resources[name].assign(function=owner)

@@ -71,8 +71,7 @@ class Patch:
     def __repr__(self) -> str:
         if not self.unplaced:
             return "The diff holds the whole plan." if self.diff else "The plan changes nothing in the templates."
-        total = counted(len(self.placed) + len(self.unplaced), "change")
-        lines = [f"Of the plan's {total}, make {len(self.unplaced):,} by hand before you deploy:"]
+        lines = [f"Make {counted(len(self.unplaced), 'change')} by hand before you deploy:"]
         for one in self.unplaced:
             place = f" ({one.place})" if one.place else ""
             lines.append(f"  Set {one.change}{place}. This is not in the patch, because {one.reason}.")

@@ -10,6 +10,7 @@ from lambdalab.templates.values import TOKEN, text_of
 
 LONGEST_NAME = 64
 _GENERATED = re.compile(r".+-([A-Za-z0-9]+)-[A-Za-z0-9]{12,13}")  # by CloudFormation: stack, logical id, suffix
+_GENERATED_WORKFLOW = re.compile(r"([A-Za-z0-9]+)-[A-Za-z0-9]{12}")  # a state machine's has no stack
 
 
 def match_names(template: Template, logged: Collection[str]) -> dict[str, str]:
@@ -44,9 +45,9 @@ def feeds_of(template: Template, names: Collection[str]) -> dict[str, str]:
 
 
 def is_deployed_as(resource: Resource, name: str) -> bool:
-    """Whether a queue, stream or table has this name: as its id, as stated, or as CloudFormation makes one up."""
-    generated = _GENERATED.fullmatch(name.removesuffix(".fifo"))
-    stated = (resource[key] for key in ("QueueName", "Name", "TableName"))
+    """Whether a queue, stream, table or workflow has this name: as its id, as stated, or as CloudFormation makes it."""
+    generated = _GENERATED.fullmatch(name.removesuffix(".fifo")) or _GENERATED_WORKFLOW.fullmatch(name)
+    stated = (resource[key] for key in ("QueueName", "Name", "TableName", "StateMachineName"))
     return name in (resource.label, *stated) or bool(generated and generated[1] == resource.logical_id)
 
 

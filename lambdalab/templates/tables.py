@@ -55,8 +55,8 @@ class Tables:
     def limits(self, table: Resource) -> Iterator[UnreadLimit]:
         name, settings = table.label, self.settings[table]
         place = next((one.place for one in settings.values() if one.stated), table.place)
-        supply = f'State what each request takes of it, as in steps = [{{ uses = "{name}", write_units = 1 }}]'
-        what = "The table throttles calls above its capacity, and no template says how much of that a request takes"
+        supply = f'State the units in each function, as in steps = [{{ uses = "{name}", write_units = 1 }}]'
+        what = "The table throttles calls above its capacity, and no template says how many units a request uses"
         yield unread_limit(name, what, place, supply, safe_per_s=self.safe_per_s(table))
         for key, one in settings.items():
             if not one.known:

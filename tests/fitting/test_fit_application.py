@@ -138,13 +138,16 @@ def test_a_function_that_is_invoked_without_waiting_is_sent_to(fit):
 
 
 @pytest.mark.filterwarnings("ignore:Index.*trigger.shards")
-def test_a_tables_metrics_give_its_units_and_feed_its_stream(fit):
+@pytest.mark.parametrize(
+    ("stated", "deployed"), [("", "Orders"), ("", "shop-Orders-1A2B3C4D5E6F7"), (", TableName: live", "live")]
+)
+def test_a_tables_metrics_give_its_units_and_feed_its_stream(fit, stated, deployed):
     resources = function("Api", API, "Policies: [DynamoDBCrudPolicy: {TableName: !Ref Orders}]")
     stream = "Stream: !GetAtt Orders.StreamArn, StartingPosition: LATEST"
     may_write_too = "Policies: [DynamoDBCrudPolicy: {TableName: !Ref Orders}]"
     resources += function("Index", f"Changes: {{Type: DynamoDB, Properties: {{{stream}}}}}", may_write_too)
     capacity = "ProvisionedThroughput: {WriteCapacityUnits: 100, ReadCapacityUnits: 100}"
-    resources += f"  Orders: {{Type: AWS::DynamoDB::Table, Properties: {{{capacity}}}}}\n"
+    resources += f"  Orders: {{Type: AWS::DynamoDB::Table, Properties: {{{capacity}{stated}}}}}\n"
     steps = [{"uses": "Orders", "read_units": 0.5}, {"uses": "Orders", "write_units": 3, "count": 2}]
     result = simulated(
         {
@@ -156,13 +159,22 @@ def test_a_tables_metrics_give_its_units_and_feed_its_stream(fit):
     calls_s = result.invocations().query("function == 'Api'").start_s
     metrics = {"ConsumedReadCapacityUnits": 0.5, "ConsumedWriteCapacityUnits": 6, "Writes": 2}
     found = fit(
-        resources, result, *(series("Orders", key, calls_s, np.full(len(calls_s), n)) for key, n in metrics.items())
+        resources, result, *(series(deployed, key, calls_s, np.full(len(calls_s), n)) for key, n in metrics.items())
     )
     assert found.scenario.functions["Api"].steps == result.scenario.functions["Api"].steps
     assert (found.scenario.entries(), found.scenario.unread) == (["Api"], ())
     assert_like(found, result)
     own, true = (ll.simulate(one).totals()["Api"]["latency_mean_s"] for one in (found.scenario, result.scenario))
     assert own == approx(true, rel=0.05)
+
+
+def test_metrics_of_a_table_that_the_template_lacks_are_not_dropped_in_silence(fit):
+    resources = function("Api", API, "Policies: [DynamoDBCrudPolicy: {TableName: !Ref Orders}]")
+    resources += "  Orders: {Type: AWS::DynamoDB::Table, Properties: {BillingMode: PAY_PER_REQUEST}}\n"
+    result = simulated({"Api": {"traffic": WAVE, "trigger": ll.Sync(gateway="http")}})
+    notes = " ".join(fit(resources, result, series("other", "ConsumedReadCapacityUnits", [0, 60])).notes)
+    assert "The metrics of 'other' are not used" in notes
+    assert "To fit the use of Orders, export" in notes
 
 
 def test_each_source_gets_its_own_requests(fit):
@@ -181,7 +193,8 @@ def test_each_source_gets_its_own_requests(fit):
     assert_like(found, result, times=2)
 
 
-def test_a_workflows_items_and_branches_come_from_its_functions_counts(fit):
+@pytest.mark.parametrize(("stated", "deployed"), [("", "Import-a1B2c3D4e5F6"), (", StateMachineName: live", "live")])
+def test_a_workflows_items_and_branches_come_from_its_functions_counts(fit, stated, deployed):
     def definition(arn):
         row = {"StartAt": "Row", "States": {"Row": {"Type": "Task", "Resource": arn("Row"), "End": True}}}
         states = {
@@ -195,11 +208,12 @@ def test_a_workflows_items_and_branches_come_from_its_functions_counts(fit):
 
     declared = json.dumps(definition(lambda name: {"Fn::GetAtt": [name, "Arn"]}))
     resources = "".join(map(function, ("Read", "Row", "Join")))
-    resources += f"  Import: {{Type: AWS::StepFunctions::StateMachine, Properties: {{Definition: {declared}}}}}\n"
+    properties = f"Definition: {declared}{stated}"
+    resources += f"  Import: {{Type: AWS::StepFunctions::StateMachine, Properties: {{{properties}}}}}\n"
     workflow = {"definition": definition(str), "traffic": ll.Poisson(rate_per_s=0.5), "items": {"Each": 12}}
     workflow["branches"] = {"IsLarge": {"Each": 0.3, "Store": 0.7}}
     result = simulated({"Read": {}, "Row": {}, "Join": {}}, workflows={"Import": workflow})
-    started = series("Import", "ExecutionsStarted", result.invocations().query("function == 'Read'").start_s)
+    started = series(deployed, "ExecutionsStarted", result.invocations().query("function == 'Read'").start_s)
     found = fit(resources, result, started)
     fitted = found.scenario.workflows["Import"]
     assert (fitted.items["Each"], fitted.branches["IsLarge"]["Each"]) == approx((12, 0.3), rel=0.1)

@@ -133,6 +133,12 @@ def test_a_handler_that_knows_only_one_key_is_not_passed(run):
     assert "rejects new values" in run("", "return {'ann': 1}[event['user']]", ANN).skipped["growth with new keys"]
 
 
+def test_a_refusal_of_every_other_call_is_not_blamed_on_a_field(run):
+    event = {"user": "ann", "shop": "north", "item": "hat"}
+    result = run("calls = [0]", "calls[0] += 1\nreturn {'statusCode': 200 if calls[0] % 2 else 400}", event)
+    assert "rejects new values" not in str(result)
+
+
 def test_new_keys_keep_their_form():
     event = {"day": "2027-01-31", "to": "ann@example.com", "key": "in/a09.jpg", "body": '{"ids": [7, 8]}', "on": True}
     assert renewed(event, value_paths(event), 1) == {

@@ -189,6 +189,8 @@ EARLY, NEXT, LATE = range(9), range(9, 18), range(40, 49)
         ({"a.log": tail("ab", EARLY), "b.log": tail("cd", EARLY), "c.log": tail("be", LATE)}, {"a": 36, "b": 18}),
         ({"api-2027-01-04.log": tail("a", EARLY), "api-2027-01-05.log": tail("b", LATE)}, {"api": 18}),
         ({"results.csv": tail("a", EARLY, ""), "results (1).csv": tail("b", LATE, "")}, {"results": 18}),
+        ({"api-1.log": tail("ab", EARLY), "api-1 (1).log": tail("b", EARLY)}, {"api-1": 18}),
+        ({"api-1.log": tail("ab", EARLY), "api-2.log": tail("b", EARLY)}, {"api": 18}),
         ({"monday.log": tail("a", EARLY), "tuesday.log": tail("b", LATE)}, {"function": 18}),
         ({"first.log": tail("a", EARLY, ""), "second.log": tail("a", NEXT, "")}, {"first": 18}),
         ({"short.log": tail("a", range(12), ""), "whole.log": tail("a", EARLY)}, {"short": 12}),
@@ -285,3 +287,31 @@ def test_java_pays_nothing_for_snapstart(tmp_path):
     for runtime, charged in (("java:21", False), ("python:3.13", True)):
         items = set(diagnose(read(tmp_path, text.replace("java:21", runtime))).bill["item"])
         assert ("snapstart_restore" in items) == charged
+
+
+def graph(*labels):
+    return f"Full label,{','.join(labels)}\n2027/01/04 09:00:00{',3' * len(labels)}\n"
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        "StateMachineArn:arn:aws:states:eu-west-1:123456789012:stateMachine:shop ExecutionsStarted",
+        "TableName:shop ConsumedWriteCapacityUnits",
+        "QueueName:shop NumberOfMessagesSent",
+        "FunctionName:shop Invocations",
+    ],
+)
+def test_a_series_is_named_after_its_dimension(tmp_path, series):
+    result = {"Id": "m1", "Label": series, "Timestamps": ["2027-01-04T09:00:00Z"], "Values": [3]}
+    for text in (graph(f"eu-west-1:AWS/Service {series} Sum 60"), json.dumps({"MetricDataResults": [result]})):
+        assert read(tmp_path, text)[["function", series.split()[-1]]].to_numpy().tolist() == [["shop", 3]]
+
+
+def test_a_graph_without_statistics_is_refused_and_other_series_share_a_note(tmp_path):
+    with pytest.raises(InputError, match="'shop Throttles' does not end in a statistic and a period"):
+        read(tmp_path, graph("shop Throttles"))
+    table = read(tmp_path, graph("AWS/Lambda FunctionName:shop Errors Sum 60", "Success rate", "Cost"))
+    (note,) = (note for note in table.attrs["notes"] if "left out" in note)
+    assert "'Success rate'" in note
+    assert "'Cost'" in note

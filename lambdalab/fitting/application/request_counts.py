@@ -60,11 +60,11 @@ class RequestCounts:
         """With NaN during incidents, when requests that fail or wait do not pass on what they usually do."""
         return np.where(self._is_calm, counts, np.nan)
 
-    def of_resource(self, resource: Resource | str | None, metric: str) -> np.ndarray | None:
+    def of_resource(self, resource: Resource | None, metric: str) -> np.ndarray | None:
         """A metric of a queue, stream, table, API or workflow; None if it was not exported."""
 
         def is_its_name(name: str) -> bool:
-            return is_deployed_as(resource, name) if isinstance(resource, Resource) else name == resource
+            return resource is not None and is_deployed_as(resource, name)
 
         for name, rows in self._observations.resources.items():
             if metric in rows and rows[metric].notna().any() and is_its_name(name):

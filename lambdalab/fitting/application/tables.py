@@ -1,5 +1,6 @@
 """Which functions read and write a DynamoDB table, and how much for each request."""
 
+from lambdalab.aws import cfn
 from lambdalab.fitting.application.attribution import attribute
 from lambdalab.fitting.application.graph import Graph
 from lambdalab.fitting.application.steps import count_setting, tidy
@@ -12,11 +13,16 @@ def connect_table(graph: Graph, table: str) -> None:
     """A step for each function's reads and writes. It takes no time, since the logged duration holds the wait."""
     users = [name for limit in graph.template.unread if limit.name == table for name in limit.functions]
     handled = {name: graph.counts.handled[name] for name in users if graph.can_take_steps(name)}
+    resource = next(one for one in graph.template.resources if one.type == cfn.TABLE and one.label == table)
     read, written, writes = (
-        graph.counts.of_resource(table, metric)
+        graph.counts.of_resource(resource, metric)
         for metric in ("ConsumedReadCapacityUnits", "ConsumedWriteCapacityUnits", "Writes")
     )
     if read is None or written is None:
+        if users:
+            graph.notes.append(
+                f"To fit the use of {table}, export its ConsumedReadCapacityUnits and ConsumedWriteCapacityUnits."
+            )
         return
     if not read.any() and not written.any():
         graph.unused_tables.append(table)

@@ -46,7 +46,7 @@ def run_with_new_keys(runner: Runner, events: list[Any], warm: WarmRun) -> WarmR
                 ran_out = exhausted(last) or last.outcome == "out_of_memory"
                 if ran_out or _rose(tried):
                     found += group
-                if _is_refused(last) and not (refused_anyway or ran_out):
+                if all(map(_is_refused, tried.calls)) and not (refused_anyway or ran_out):
                     rejected[_name(group[0])] = None
             growing += [(event, found)] if found else []
     if len(rejected) == len({_name(path) for event in events for path in key_paths(event)}):

@@ -195,8 +195,10 @@ def _headline(advice: Recommendation) -> str:
     for path, value in advice.set.items():
         if (key := path.removeprefix(f"{advice.function}.")).startswith(("trigger.", "snapstart")):
             name = key.removeprefix("trigger.")
-            setting = f"no {name}" if value is None else f"a {name} of {_count(value)}"
-            parts.append("SnapStart" if isinstance(value, dict) else setting)
+            if isinstance(value, dict):
+                parts.append("SnapStart")
+            else:
+                parts.append(f"no {name}" if value is None else f"a {name} of {_count(value)}")
     answer, price = listed(parts), f"{dollars(advice.monthly_usd)} a month"
     if advice.month_range_usd:
         idle, as_busy = dollars(advice.month_range_usd[0]), dollars(advice.monthly_usd)

@@ -154,8 +154,8 @@ def _with_feeds(
     """With the metrics of each queue or stream, under the name of each function that reads it, or else its own."""
     feeds = feeds_of(template, resources) if template else {}
     unread = [name for name in resources if name not in feeds.values()]
-    for name in unread if template else ():
-        if not any(is_deployed_as(resource, name) for resource in template.resources):
+    for name in unread:
+        if template and not any(is_deployed_as(resource, name) for resource in template.resources):
             notes.append(
                 f"The metrics of {name!r} are not used, because nothing in the template is deployed under that name. "
                 "If the name comes from a parameter, give --parameter."

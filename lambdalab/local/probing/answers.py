@@ -85,9 +85,11 @@ def field_of(path: Path) -> Path:
 
 
 def first_field(paths: list[Path]) -> Path:
-    """The field to name for parts that differ. If an object has gained a key, it is that key."""
-    field = field_of(paths[0])
-    within = (one[: len(field) + 1] for one in map(field_of, paths) if one[: len(field)] == field and one != field)
+    """The field to name for parts that differ. If an object has only gained a key, it is that key."""
+    field, *others = map(field_of, paths)
+    if field in others:  # more than its length differs
+        return field
+    within = (one[: len(field) + 1] for one in others if one[: len(field)] == field)
     return next((one for one in within if isinstance(one[-1], str)), field)
 
 

@@ -54,6 +54,7 @@ def test_snapstart_is_the_answer_where_the_runtime_has_it():
     assert "SnapStart." in advice.headline
     assert advice.binding == "p99"
     assert applied(java, advice.set, MONTH_S)["latency_p99_s"] <= 1.5
+    assert "and SnapStart." in advice.headline
     offers = {"java8.al2": False, "python3.9": False, "python3.13": True, "nodejs22.x": False, "python": None}
     assert {name: java.functions["api"].replace(runtime=name).offers_snapstart() for name in offers} == offers
 

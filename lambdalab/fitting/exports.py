@@ -18,6 +18,8 @@ from lambdalab.observations.observed import Observed
 from lambdalab.observations.reconcile import Observations, resource_names
 from lambdalab.support.errors import InputError
 from lambdalab.support.formats import counted
+from lambdalab.templates.description import DeclaredFunction
+from lambdalab.templates.values import Unknown
 
 
 class Fittable(NamedTuple):
@@ -29,6 +31,8 @@ class Fittable(NamedTuple):
         The scenario's name for each, by its name in the exports.
     calm, whole
         Each one's exports by its name in the scenario: without the `incidents`, and with them.
+    rare_jobs
+        The exports of those with too few calls to show a rate, but whose schedule is in the template.
     left_out
         Those of the `notes` that name a function which cannot be fitted.
     """
@@ -38,6 +42,7 @@ class Fittable(NamedTuple):
     names: dict[str, str]
     calm: dict[str, Observed]
     whole: dict[str, Observed]
+    rare_jobs: dict[str, Observed]
     notes: list[str]
     left_out: list[str]
 
@@ -46,6 +51,11 @@ def fittable(observations: Observations) -> Fittable:
     incidents = passing(find_incidents(observations))
     calm = without_incidents(observations, incidents) if incidents else observations
     functions, reasons, untimed = _with_enough_calls(calm)
+    rare_jobs = {name: one for name, one in functions.items() if lacking(one)}
+    functions = {name: one for name, one in functions.items() if name not in rare_jobs}
+    if not functions:
+        reason = next(iter([*reasons.values(), *map(lacking, rare_jobs.values())]), "no invocation has a time")
+        raise InputError(f"nothing could be fitted: {reason}")
     names = _scenario_names(functions)
     left_out = [f"Left out: {name}, because {reason}." for name, reason in reasons.items()]
     notes = observations.notes + left_out
@@ -54,7 +64,7 @@ def fittable(observations: Observations) -> Fittable:
     notes += [f"{name!r} is named {new!r} here: a name holds no dot." for name, new in names.items() if name != new]
     renamed = {names[name]: one for name, one in functions.items()}
     whole = {new: observations.functions[name] for name, new in names.items()} if incidents else renamed
-    return Fittable(observations, incidents, names, renamed, whole, notes, left_out)
+    return Fittable(observations, incidents, names, renamed, whole, rare_jobs, notes, left_out)
 
 
 def _with_enough_calls(observations: Observations) -> tuple[dict[str, Observed], dict[str, str], int]:
@@ -77,15 +87,18 @@ def _with_enough_calls(observations: Observations) -> tuple[dict[str, Observed],
             left_out[name] = (
                 f"no function of {template.path} is deployed as {name!r:.80}; name it, as in {example}=FILE"
             )
-        elif reason := lacking(one):
+        elif (reason := lacking(one)) and not (len(one.calls) and template and _is_job(template.functions[name])):
             left_out[name] = reason
         else:
             functions[name] = one
-    if not functions:
-        raise InputError(f"nothing could be fitted: {next(iter(left_out.values()), 'no invocation has a time')}")
     if len(functions) > MAX_FUNCTIONS:
         raise InputError(f"the input has {len(functions):,} functions, over the limit of {MAX_FUNCTIONS:,}; fit some")
     return functions, left_out, untimed
+
+
+def _is_job(function: DeclaredFunction) -> bool:
+    """Whether only a schedule invokes it."""
+    return len(function.sources()) == 1 and not isinstance(function.traffic(), Unknown)
 
 
 def _scenario_names(names: Collection[str]) -> dict[str, str]:

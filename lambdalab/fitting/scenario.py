@@ -116,7 +116,7 @@ def explain_fit(
     }
     exports = fittable(observe(*sources, template=template, parameters=parameters, since=since, until=until))
     observations, names = exports.observations, exports.names
-    chosen = {names[name]: own for name, own in by_function(options, observations.functions).items() if name in names}
+    chosen = {names.get(name, name): own for name, own in by_function(options, observations.functions).items()}
     tuned = cpu_share.values() if isinstance(cpu_share, Mapping) else [cpu_share]
     inputs = [one for one in (*sources, *tuned) if isinstance(one, str | PathLike)]
     if observations.template:
@@ -177,6 +177,9 @@ def _fit_application(
     disturbed = disturbed_times(exports.incidents)
     graph = Graph(observations, template, declared, _observing(functions, whole), as_logged.horizon_s, idle, disturbed)
     connect(graph)
+    for name, one in exports.rare_jobs.items():
+        functions[name] = fit_function(one, _together(stated[name], chosen[name]))
+        tables["functions", name] = functions[name].estimates
     for name, function in functions.items():
         leave_to_template(function.estimates, template.functions[name], chosen[name], as_logged.horizon_s)
     if template.account_concurrency and not account_concurrency:

@@ -62,10 +62,10 @@ def fit(tmp_path):
     return fitted
 
 
-def simulated(functions, **settings):
+def simulated(functions, horizon_s=HOUR_S, **settings):
     usual = {"timeout_s": 20, "init_s": 0.2, "memory_used_mb": 60, "duration_s": QUICK}
     functions = {name: usual | own for name, own in functions.items()}
-    return ll.simulate(ll.Scenario(functions=functions, horizon_s=HOUR_S, **settings), record=True)
+    return ll.simulate(ll.Scenario(functions=functions, horizon_s=horizon_s, **settings), record=True)
 
 
 def assert_like(found, result, times=1, figures=("requests",), rel=0.07):
@@ -380,6 +380,16 @@ def test_a_job_that_ran_once_or_twice_is_tried_up_to_its_timeout(fit):
     assert ll.diagnose(found).copes is True
     tight = found.replace({"Job.reserved": 1, "Job.trigger": ll.Sync(), "Job.traffic": ll.Burst(size=1, every_s=9)})
     assert "Job.duration_s.median" in ll.diagnose(tight).needs
+
+
+def test_one_logged_run_of_a_scheduled_job_is_enough_with_no_metrics(tmp_path):
+    job = {"duration_s": 5, "traffic": ll.Burst(size=1, every_s=86_400), "trigger": ll.Async()}
+    result = simulated({"Job": job, "Api": {"traffic": ll.Poisson(rate_per_s=0.02)}}, 24 * HOUR_S)
+    resources = function("Job", "Timer: {Type: Schedule, Properties: {Schedule: rate(1 day)}}") + function("Api", API)
+    (tmp_path / "template.yaml").write_text(f"Transform: AWS::Serverless-2016-10-31\nResources:\n{resources}")
+    found = ll.fit(result.invocations(), template=tmp_path / "template.yaml")
+    assert (found.functions["Job"].duration_s, found.functions["Job"].traffic.every_s) == (5, 86_400)
+    assert ll.diagnose(found).copes is True
 
 
 def test_cold_starts_in_a_log_keep_no_caller_waiting_if_a_schedule_invokes_it(tmp_path):

@@ -25,7 +25,7 @@ def answer(question: Question, traffic: float) -> Recommendation:
     needs = _needs_of_answer(question, choice, asked.traffic) if choice else _needs_for_any(question)
     binding = explain.what_binds(question, choice) if choice else explain.why_none(question)
     if needs and choice:
-        binding, choice = explain.Binding("unknown", "The answer could be wrong."), None
+        binding, choice = explain.Binding("unknown", "Its size depends on something unknown."), None
     settings = {"today": question.earlier} | ({"recommended": choice.changes} if choice else {})
     summary, today = tables.summary(question, settings), question.experiment.confirmed(question.earlier)
     advice = replace(

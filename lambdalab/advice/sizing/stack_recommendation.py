@@ -113,7 +113,7 @@ class StackRecommendation:
         target = "within 5% of what it is today" if self.p99_s is None else f"within {seconds(self.p99_s)}"
         target += "" if self.traffic == 1 else f", at {number(self.traffic)} times today's traffic"
         left = f"{len(unmet):,} of {counted(len(self.functions), 'function')} could not be sized." if unmet else ""
-        supply = f" Supply {some_of(self.needs, MOST_NAMES)}." if self.needs else ""
+        supply = f" The answer depends on {some_of(self.needs, MOST_NAMES)}." if self.needs else ""
         left += supply
         if len(unmet) == len(self.functions) and not self.set:
             whom = unmet[0] if len(unmet) == 1 else f"the {len(unmet):,} functions"
@@ -121,7 +121,8 @@ class StackRecommendation:
         whose = "each sized function's p99 latency" if unmet else "each function's p99 latency"
         if not self.set:
             price = "" if self.today_usd is None else f" A month costs {dollars(self.today_usd)}."
-            return f"Keep today's settings: nothing cheaper is known to keep {whose} {target}.{price} {left}".strip()
+            nothing = f"nothing cheaper is known to keep {whose} {target}.{price}"
+            return f"{left} So far, {nothing}".strip() if left else f"Keep today's settings: {nothing}"
         amount = f"{'saves' if self.saving_usd >= 0 else 'adds'} {dollars(abs(self.saving_usd))} a month"
         if self.today_usd and self.monthly_usd is not None:
             share = percent(abs(self.saving_usd) / self.today_usd)

@@ -82,7 +82,8 @@ def frontier(question: Question, choice: Choice | None) -> pd.DataFrame:
     for size in _spread(question, has_snapshot=f"{name}.snapstart" in variant):
         changes = {**variant, **question.changes(size), **question.unlimited}
         if coping.copes(changes):
-            samples[size] = question.experiment.run(changes)
+            sample_of = question.experiment.confirmed if size == question.today else question.experiment.run
+            samples[size] = sample_of(changes)
     if question.holds_p99:
         samples[question.today] = question.experiment.confirmed(question.earlier)
     if choice:

@@ -137,13 +137,16 @@ class Headroom:
         return f"{number(multiple * self.traffic)} times today's traffic"
 
     def _parts(self) -> Iterator[str]:
-        yield self.headline
+        # Said last, these failures would let the first lines read as an all-clear.
+        uncounted = _uncounted(self.baseline_failed_share, self.multiple)
+        first = uncounted if self.baseline_failed_share >= NOISE_SHARE else ""
+        yield f"{first} {self.headline}".strip()
         if (then := None if self.needs else self.next) and then.reason:
             cause = _cause(then, "Next to give way is")
             yield f"Without that limit it takes {self._times(then.multiple)}, and then {then.symptom}. {cause}"
         elif then:
             yield f"Without that limit, nothing gives way up to {self._times(then.multiple)}."
-        yield from self.notes
+        yield from (note for note in self.notes if note != first)
 
     def __repr__(self) -> str:
         return as_text(self._parts())
@@ -268,6 +271,8 @@ def _notes(
                 "requests wait for them. Give a p99 target to count the wait."
             )
     if background:
-        yield f"{percent(background)} of requests fail whatever the load" + (
-            ", and are not counted." if point.multiple else "."
-        )
+        yield _uncounted(background, point.multiple)
+
+
+def _uncounted(share: float, multiple: float) -> str:
+    return f"{percent(share)} of requests fail whatever the load{', and are not counted' if multiple else ''}."

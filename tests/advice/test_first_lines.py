@@ -78,6 +78,12 @@ def test_the_headroom_is_said_once(verbose):
         assert re.search("60 connections of db|reserved concurrency of 20", said)
 
 
+def test_the_headroom_opens_with_the_failures_that_it_does_not_count():
+    said = in_one_line(ll.headroom(API.replace({"changes": OUTAGE, "api.reserved": 20})))
+    assert re.match(r"(39|40)[.\d]*% of requests fail whatever the load, and are not counted\. It takes up to", said)
+    assert said.count("whatever the load") == 1
+
+
 def test_a_multiple_says_of_what():
     headline = ll.headroom(API.replace({"api.reserved": 3})).headline
     assert re.search(r"The most that it takes is 0\.\d+ times today's traffic\.", headline)

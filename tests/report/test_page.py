@@ -184,6 +184,11 @@ def test_in_a_browser(awkward):
         assert not page.evaluate(f"[...document.querySelectorAll('.x span')].some({overlap})")
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 21, 26)"
 
+        page.set_viewport_size({"width": 800, "height": 700})
+        figures = page.locator(".tiles dd")
+        figures.last.evaluate("figure => figure.textContent = '$123,456.78'")
+        assert figures.last.bounding_box()["height"] < 40  # one line
+
         notebook = page.context.browser.new_page()
         notebook.set_content(awkward._repr_html_())
         frame = notebook.frame_locator("iframe")

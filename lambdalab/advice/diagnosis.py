@@ -141,7 +141,7 @@ class Diagnosis:
 
     def _mend_the_rest(self) -> None:
         """The findings that are no matter of load, the gravest first. Each fix must leave the others whole."""
-        savings = {}
+        savings: dict[str, Finding] = {}
         for finding in self._found:
             if finding.level == "note" or finding.cause or _is_of_settings(finding) or self._is_accepted(finding):
                 continue

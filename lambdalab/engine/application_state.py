@@ -10,16 +10,8 @@ from lambdalab.engine.rules.quantiles import Quantiles
 from lambdalab.engine.rules.tables import TableState
 from lambdalab.engine.runtime.linked import LinkedList
 from lambdalab.engine.runtime.primitives import caster
-from lambdalab.engine.runtime.slabs import Slab
-from lambdalab.engine.runtime.structs import Inside, Int32, Struct, struct
-from lambdalab.engine.state import (
-    EndpointState,
-    EnvironmentState,
-    SourceEvent,
-    SourceState,
-    StepState,
-    SyncRequest,
-)
+from lambdalab.engine.runtime.structs import Inside, Int8, Int32, Struct, struct
+from lambdalab.engine.state import EndpointState, EnvironmentState, SourceEvent, SourceState, StepState, SyncRequest
 
 
 @struct
@@ -96,10 +88,10 @@ class Thread(SourceEvent):
     serial: int  # rises at each answer, so that a later one is known to be stale
     elapsed_s: float  # since the handler started
     timeout_at_s: float  # of the try, on the same scale
-    stage: int
-    call: int
     luck: int
     tries: Inside[Tries]
+    call: Int32
+    stage: Int8
     retries_errors: bool  # of a function that it calls
     only_starts: bool  # as its step says
     gave_up_on_one: bool  # an earlier try of this call was too slow, so may commit as well
@@ -141,7 +133,6 @@ class DependencyState(CalendarEvent):
     table: TableState  # null unless it is one
     users: ListNode
     swept_s: float
-    jobs: Inside[Slab]
     counters: Inside[Counters]  # its latencies are waits
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from lambdalab.aws import limits
 from lambdalab.engine import state
-from lambdalab.engine.application_state import DependencyState, LinkedStep
+from lambdalab.engine.application_state import DependencyState, LinkedStep, TracedRequest
 from lambdalab.engine.build_application import Needs, endpoint_fields, join, needs_of, steps_from
 from lambdalab.engine.build_workflows import build_workflows
 from lambdalab.engine.calendar.calendar_queue import Calendar
@@ -45,6 +45,7 @@ class Run:
     regional_scaling: TokenBucket | None
     gateway: TokenBucket
     budgets: MemoryBudgets = field(default_factory=MemoryBudgets)
+    request_slabs: dict[type, Slab] = field(default_factory=dict)
     functions: dict[str, state.FunctionState] = field(default_factory=dict)
     sources: dict[str, state.SourceState] = field(default_factory=dict)
     dependencies: dict[str, DependencyState] = field(default_factory=dict)
@@ -141,11 +142,12 @@ def _add_source(run: Run, name: str, function: state.FunctionState, needs: Needs
         horizon_s=scenario.horizon_s,
         end_s=scenario.horizon_s + scenario.drain_s,
         gaps=streams.gaps(scenario.traffic_phases(name), scenario.horizon_s),
+        requests=_requests_slab(run, needs, trigger),
         keeps_requests=run.record,
         flow_counters=new_counters(run.counting, budgets.periods) if needs.flows else None,
         dead_letters=state.Lane() if needs.redrives else None,
         **handler_fields(source, needs, streams),
-        **trigger_fields(source, scenario, streams, budgets, needs.traced, needs.caller_quotas),
+        **trigger_fields(source, scenario, streams, budgets, needs.caller_quotas),
     )
     if isinstance(trigger, Sync) and trigger.gateway:
         built.gateway = run.gateway
@@ -153,6 +155,14 @@ def _add_source(run: Run, name: str, function: state.FunctionState, needs: Needs
             built.throttle = throttle_bucket(scenario.apis[trigger.api], trigger, scenario.platform)
     built.tries_arrivals_at_once = not (needs.traced or built.poller or built.wait_for_free_s)
     return built
+
+
+def _requests_slab(run: Run, needs: Needs, trigger: object) -> Slab:
+    """Sources share one, so that a new request takes memory that has just been in use. Recorded ones are kept apart."""
+    kind = TracedRequest if needs.traced else state.SyncRequest if isinstance(trigger, Sync) else state.Request
+    if run.record or kind not in run.request_slabs:
+        run.request_slabs[kind] = Slab(kind, run.budgets.in_flight, weight=1 + needs.traced)
+    return run.request_slabs[kind]
 
 
 def _share_steps(run: Run, name: str) -> None:
@@ -244,12 +254,12 @@ def handler_fields(function: Function, needs: Needs, streams: RandomStreams) -> 
     handler = state.HandlerState(
         first_calls=streams.times("first calls", function.first_call_s),
         record_times=streams.times("records", function.per_record_s, slowdown) if streamed else None,
-        keyed_duration=quantiles_of(function.duration_s, slowdown) if needs.keyed else None,
+        keyed_duration=quantiles_of(function.duration_s if needs.keyed else 0, slowdown),
         keyed_record_time=quantiles_of(function.per_record_s, slowdown) if keyed else None,
         can_refuse_record=bool(function.record_error_rate or function.poison_rate or function.poison),
         record_error_rate=function.record_error_rate,
         poison_rate=function.poison_rate,
-        poison=np.array(sorted(function.poison), np.float64),
+        poison=np.array(sorted(function.poison), np.float64) if function.poison else None,
         poison_count=len(function.poison),
         steps=_first_step(function, needs.keyed, streams),
         error_rate=function.error_rate,
@@ -263,11 +273,11 @@ def handler_fields(function: Function, needs: Needs, streams: RandomStreams) -> 
         stops_at_failure=ordered or not reports_failures,
     )
     fills_up = min(handler.calls_that_fit_in_memory, handler.calls_that_fit_in_tmp) < math.inf
+    purposes = {} if needs.keyed else {"durations": "durations", "retry_durations": "retry durations"}
     return {
+        **{name: streams.times(purpose, function.duration_s, slowdown) for name, purpose in purposes.items()},
         "handler": handler,
         "timeout_s": function.timeout_s,
-        "durations": streams.times("durations", function.duration_s, slowdown),
-        "retry_durations": streams.times("retry durations", function.duration_s, slowdown),
         "can_fail": bool(function.error_rate or function.crash_rate or fills_up),
         "works_on_records": bool(
             isinstance(trigger, Batched)

@@ -72,14 +72,15 @@ def endpoint_fields(endpoint: Endpoint) -> dict[str, Any]:
     """Fields of `EndpointState`."""
     per_s, queues = endpoint.rate_limit_per_s, endpoint.over_limit == "queue"
     repeat_failure_rate = getattr(endpoint, "repeat_failure_rate", None)
+    outages = [(outage.start_s, outage.end_s, outage.hangs) for outage in endpoint.outages]
     return {
         "failure_rate": endpoint.failure_rate,
         "repeat_failure_rate": endpoint.failure_rate if repeat_failure_rate is None else repeat_failure_rate,
         "queues": queues,
         # A queue serves one call at a time; a throttling dependency counts by the second.
         "rate_limit": TokenBucket(1 if queues else max(1, per_s), per_s) if per_s else None,
-        "outages": np.array([(outage.start_s, outage.end_s, outage.hangs) for outage in endpoint.outages], np.float64),
-        "outage_count": len(endpoint.outages),
+        "outages": np.array(outages, np.float64) if outages else None,
+        "outage_count": len(outages),
     }
 
 
@@ -113,6 +114,7 @@ def join(
     """Points each step at what it reaches, and returns the dependencies."""
     world.flows, world.writes = Slab(Flow, budgets.in_flight), Slab(Writes, budgets.in_flight)
     world.messages, world.threads = (Slab(item, budgets.in_flight, weight=2) for item in (Message, Thread))
+    world.jobs = Slab(Job, budgets.in_flight, weight=2)
     dependencies = {
         name: DependencyState(
             endpoint=EndpointState(**endpoint_fields(dependency)),
@@ -120,7 +122,6 @@ def join(
             proxied=dependency.proxy is not None,
             table=dependency.table and new_table(dependency.table, scenario.platform, budgets),
             swept_s=-math.inf,
-            jobs=Slab(Job, budgets.in_flight, weight=2),
             counters=new_counters(counting, budgets.periods),
             **dependency_fields(dependency),
         )

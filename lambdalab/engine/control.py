@@ -186,7 +186,7 @@ class Control(ControlEvent):
     def _set_trigger(self, name: str, new: Function, now: float) -> None:
         state, run = self.run.sources[name], self.run
         streams = RandomStreams(run.seed, name)  # as at the start, so that keys keep their hashes
-        fresh = trigger_fields(new, run.scenario, streams, MemoryBudgets(), state.traced, False)
+        fresh = trigger_fields(new, run.scenario, streams, MemoryBudgets(), False)
         _set(state, {key: fresh[key] for key in TRIGGER_SETTINGS if key in fresh})
         if "throttle" in fresh:
             _set_bucket(state.throttle, fresh["throttle"], now)
@@ -221,7 +221,7 @@ def _follow(streams: RandomStreams, state: Struct, fresh: Mapping[str, Any], key
     """Makes streams of times draw as their fresh twins would."""
     for key in keys:
         draws: Draws = getattr(state, key)
-        if draws and (source := fresh[key].source) != (draws.stand_in_source or draws.source):
+        if fresh.get(key) and (source := fresh[key].source) != (draws.stand_in_source or draws.source):
             draws.stand_in_source = source
             draws.draw_from(None if source == draws.source else streams.sampler(*source))
 

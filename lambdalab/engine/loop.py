@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lambdalab.engine import prefetching
 from lambdalab.engine.application_state import as_control, as_dependency, as_job, as_message, as_thread, as_traced
 from lambdalab.engine.calendar import calendar_queue, events, tournament
 from lambdalab.engine.calendar.clock import on_clock
@@ -9,10 +10,11 @@ from lambdalab.engine.calendar.events import CalendarEvent
 from lambdalab.engine.rules import dependencies, threads
 from lambdalab.engine.rules.backoff import TOO_SLOW
 from lambdalab.engine.rules.environments import close_function, open_function, resize_provisioned
+from lambdalab.engine.rules.flows import prefetch_flows
 from lambdalab.engine.rules.invocations import answer, finish, resume
 from lambdalab.engine.rules.random_numbers import draw
 from lambdalab.engine.rules.requests import drop_reference, fail, lose_dead_letters, set_timer
-from lambdalab.engine.runtime.primitives import call_python, hot, kernel, prefetch, prefetch_struct
+from lambdalab.engine.runtime.primitives import call_python, hot, kernel, prefetch_struct
 from lambdalab.engine.runtime.slabs import give_back
 from lambdalab.engine.state import (
     ASYNC,
@@ -37,7 +39,6 @@ from lambdalab.engine.triggers import asynchronous, dispatch, pings, pollers, qu
 from lambdalab.engine.workflow_state import as_branch, as_fork
 
 WORK_BETWEEN_REPORTS = 16_384  # events; each report lets Python show progress and see Ctrl-C
-_SOURCES_IN_CACHE = 32
 
 
 @kernel
@@ -51,6 +52,8 @@ def run(world: World) -> None:
             if event_s == np.inf:
                 break
             now, event = event_s, calendar_queue.pop(calendar)
+            if world.is_large:
+                prefetching.look_ahead(world)
             if event.kind == events.FINISH:
                 _finish(as_environment(event), now)
             else:
@@ -92,6 +95,7 @@ def _close(world: World) -> None:
 @kernel
 def _report(world: World, now: float) -> None:
     calendar_queue.tune(world.calendar, now)
+    world.is_large = prefetching.is_large(world)
     for index in range(world.source_count):
         _stop_if_stuck(as_source(tournament.player(world.arrivals, index)), now)
     world.now, world.work_before_report = now, max(WORK_BETWEEN_REPORTS, 16 * world.source_count)
@@ -124,17 +128,6 @@ def _expect_next(source: SourceState, arrivals: tournament.Tournament) -> float:
 
 
 @hot
-def _prefetch_next_source(world: World) -> None:
-    """Among many sources, the one of the next event has seldom stayed in the processor's cache."""
-    coming = as_source_event(world.calendar.first)
-    if world.source_count > _SOURCES_IN_CACHE and coming:
-        for offset in (0, 64, 128, 192, 256, 320):
-            prefetch(coming.source, offset)
-        prefetch(coming.request, 0)
-        prefetch(coming.request, 96)
-
-
-@hot
 def _finish(environment: EnvironmentState, now: float) -> None:
     """Past the drain limit, invocations under way still end and are billed, but nothing follows from them."""
     source, request = environment.source, environment.request
@@ -142,7 +135,8 @@ def _finish(environment: EnvironmentState, now: float) -> None:
         prefetch_struct(as_traced(request))
         prefetch_struct(environment.batch)
         prefetch_struct(environment.delivery)
-        _prefetch_next_source(source.world)
+        if source.flow_counters and source.poller:
+            prefetch_flows(environment.batch)
     finish(source, environment, now)
     if source.traced and as_traced(request).caller:
         synchronous.callee_finished(source, environment, request, now)
@@ -167,7 +161,6 @@ def _finish(environment: EnvironmentState, now: float) -> None:
 @kernel
 def _fire(world: World, event: CalendarEvent, now: float) -> None:
     kind = event.kind
-    _prefetch_next_source(world)
     if kind >= events.FIRST_TIMER:
         timer = as_timer(event)
         if now <= timer.source.end_s or kind <= events.TRY_TIMES_OUT:

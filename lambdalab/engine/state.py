@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from lambdalab.engine.calendar.calendar_queue import Calendar
+from lambdalab.engine.calendar.calendar_queue import Calendar, Slot
 from lambdalab.engine.calendar.events import CalendarEvent
 from lambdalab.engine.calendar.tournament import Tournament
 from lambdalab.engine.rules.backoff import QuotaState, RetryPolicy, Tries
@@ -22,6 +22,7 @@ WARM, COLD, RESTORED, INIT_RETRIED, PREINITIALISED, RESET = range(6)  # as `aws.
 SUCCESS, ERROR, TIMEOUT, CRASH, OUT_OF_MEMORY = range(5)  # as `aws.invocations.OUTCOMES`
 WAITING, IN_FLIGHT, SUCCEEDED, DROPPED, DEAD_LETTER = range(5)  # of a request; the last three are final
 UNKNOWN_EVENT = 1  # faults that end a run
+STAGED_EVENTS = 16
 
 
 @struct
@@ -42,10 +43,15 @@ class World(Struct):
     writes: Slab
     messages: Slab
     threads: Slab
+    jobs: Slab
+    is_large: bool  # this and the next three are for `prefetching`
+    slot_ahead: int
+    staged: Slot  # a ring of the events last passed
+    staged_count: int
     owner: int
 
     def __init__(self, report: Callable[[float], None], **fields: object) -> None:
-        super().__init__(**fields)
+        super().__init__(staged=Slot.zeros(STAGED_EVENTS), **fields)
         self.report = report
 
     def callback(self) -> None:
@@ -65,35 +71,34 @@ def abort(world: World, fault: int) -> None:
 class FunctionState(Struct):
     """One function: its limits and its environments, which its sources share."""
 
-    # Limits
+    cold_from = "least_quiet_s"
+
     pool: ConcurrencyPool
-    provisioned: ConcurrencyPool  # null if there is none
-    scaling: TokenBucket
-    rate_growth: RateGrowth  # null if the pool's rate cap is too low for it to bind
-    has_rare_limits: bool  # that, or provisioned concurrency: one test spares most functions both
+    has_rare_limits: bool  # a rate's growth, or provisioned concurrency: one test spares most functions both
     is_reserved: bool
     switched_off: bool  # reserved concurrency is 0
-
-    # Environments
+    init_billed: bool
+    billing_step_ms: Int32
+    billing_steps_per_s: float
     idle: EnvironmentState  # a stack, most recently used on top
     busy: int
     last_end_s: float
+    quotas: Slab  # for each environment, one for each step. Null if no step has a retry quota
+    invocation_rows: Slab  # null unless recording
     least_idle_s: float  # the lower of the next two, below which no pause removes an environment
+
     least_quiet_s: float
     least_spare_s: float
+    provisioned: ConcurrencyPool  # null if there is none
+    scaling: TokenBucket
+    rate_growth: RateGrowth  # null if the pool's rate cap is too low for it to bind
     idle_provisioned: EnvironmentState
     replacements: EnvironmentState  # next after the idle stack
     lifecycle: LifecycleState
-    quotas: Slab  # for each environment, one for each step. Null if no step has a retry quota
     step_count: int
     connections: StepState  # a list, with one step for each dependency that it uses
-
-    billing_step_ms: int
-    billing_steps_per_s: float
-    init_billed: bool
     seed: int
     first_source: SourceState  # whose counters also take the environments and the pings
-    invocation_rows: Slab  # null unless recording
 
     reprovisions: bool
     provisioned_wanted: int
@@ -104,14 +109,38 @@ class FunctionState(Struct):
 
 
 @struct
+class HandlerState(Struct):
+    """What a function's code does with the requests of one source, and how it can fail."""
+
+    first_calls: Draws
+    record_times: Draws  # null if records take no time of their own
+    keyed_duration: Inside[Quantiles]  # these two if the function is keyed
+    keyed_record_time: Quantiles
+    steps: StepState
+    can_refuse_record: bool
+    stalls_when_full: bool
+    reports_failures: bool
+    stops_at_failure: bool
+    poison_count: Int32
+    poison: Floats  # sorted
+    poison_rate: float
+    record_error_rate: float
+    error_rate: float
+    crash_rate: float
+    calls_that_fit_in_memory: float
+    calls_that_fit_in_tmp: float
+
+
+@struct
 class SourceState(Struct):
     """One way into a function: its traffic, its trigger, and what the handler does with its requests."""
 
-    # What most requests touch comes first, so that it takes few cache lines
+    cold_from = "counters"
+
     function: FunctionState
     world: World
     calendar: Calendar  # the world's, one step nearer
-    handler: HandlerState
+    requests: Slab
     poller: Poller
     seed: int
     trigger: Int8
@@ -135,7 +164,7 @@ class SourceState(Struct):
     gateway: TokenBucket  # the account's throttle
     flow_counters: Counters  # of the flows that enter here. Null if it neither reaches a function nor is reached
     use_by_entry: Floats  # billed ms and invocations for each entry. Null if only one reaches it
-    requests: Inside[Slab]
+    handler: Inside[HandlerState]
     counters: Inside[Counters]
 
     # The traffic from outside
@@ -213,29 +242,6 @@ class LifecycleState(Struct):
 
 
 @struct
-class HandlerState(Struct):
-    """What a function's code does with the requests of one source, and how it can fail."""
-
-    first_calls: Draws
-    record_times: Draws  # null if records take no time of their own
-    keyed_duration: Quantiles  # these two if the function is keyed
-    keyed_record_time: Quantiles
-    can_refuse_record: bool
-    record_error_rate: float
-    poison_rate: float
-    poison: Floats  # sorted
-    poison_count: int
-    steps: StepState
-    error_rate: float
-    crash_rate: float
-    calls_that_fit_in_memory: float
-    calls_that_fit_in_tmp: float
-    stalls_when_full: bool
-    reports_failures: bool
-    stops_at_failure: bool
-
-
-@struct
 class EndpointState(Struct):
     """How something that a handler calls can fail."""
 
@@ -278,7 +284,9 @@ class EnvironmentState(SourceEvent):
     While it is idle, `next` is the one below it in the idle stack.
     """
 
-    # What every invocation touches, in the 128 bytes that the calendar prefetches
+    cold_from = "init_s"
+
+    # What every invocation touches, in the 128 bytes that are always prefetched
     start_kind: Int8  # of the invocation under way; while idle, of the next
     outcome: Int8
     provisioned: bool
@@ -292,34 +300,35 @@ class EnvironmentState(SourceEvent):
     retire_s: float
     calls: int
 
+    # The handler's place in its work
     batch: Batch
-    init_s: float  # outside the invocation's Duration
+    delivery: Delivery
+    step: StepState
+    timeout_s: float  # as it was when the invocation began
+    luck: int
+    quotas: QuotaState
     calls_at_reset: int
+    tries: Inside[Tries]
+    in_record: bool
+
+    # In an application
+    holds_flows: bool
+    in_step: bool
+    threads: Int32
+    call_count: Int32
+    calls_made: Int32
+    generation: int
+    failed_at_s: float  # on the scale of `elapsed_s`
+    watched_s: float  # when its timer fires. 0 if it has none
+    connections: int  # the `connection_bit` of each dependency that it is connected to
+
+    # Its life
+    init_s: float  # outside the invocation's Duration
     number: int
     born_s: float
     spare_since_s: float
     spare_expiry_s: float
     version: int
-
-    # The handler's place in its work
-    delivery: Delivery
-    in_record: bool
-    step: StepState
-    timeout_s: float  # as it was when the invocation began
-    tries: Inside[Tries]
-    luck: int
-    quotas: QuotaState
-
-    # In an application
-    holds_flows: bool
-    in_step: bool
-    threads: int
-    call_count: int
-    calls_made: int
-    failed_at_s: float  # on the scale of `elapsed_s`
-    generation: int
-    watched_s: float  # when its timer fires. 0 if it has none
-    connections: int  # the `connection_bit` of each dependency that it is connected to
 
 
 @struct
@@ -366,10 +375,10 @@ class Lane(LinkedList):
     waiting: int
     in_flight: int  # hidden messages in a queue; running batches in a stream
     next_ready: Lane
-    is_ready: bool
     wake_s: float
-    failures: int  # of the batch at its head
-    setbacks: int  # those, and throttles
+    setbacks: int  # throttles and failures of the batch at its head
+    failures: Int32
+    is_ready: bool
 
 
 @struct

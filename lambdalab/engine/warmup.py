@@ -5,7 +5,7 @@ import math
 
 from lambdalab.engine.application_state import as_traced
 from lambdalab.engine.build import Run
-from lambdalab.engine.rules.counters import Counters, histogram
+from lambdalab.engine.rules.counters import Counters
 from lambdalab.engine.state import SourceState, as_lane
 
 # These number things, or are only ever counted after the warm-up, or are settings. Every other number is reset.
@@ -34,7 +34,7 @@ def end_warmup(run: Run) -> None:
 
 
 def _ended(counters: Counters) -> int:
-    return int(histogram(counters)[1].sum()) + counters.failed
+    return int(counters.latencies.sum()) + counters.failed
 
 
 def _reset(counters: Counters, ended: int) -> None:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import lambdalab as ll
 from lambdalab import engine
+from lambdalab.engine import prefetching
 from lambdalab.engine.build import build_run
 from lambdalab.engine.calendar import calendar_queue
 from lambdalab.engine.rules.requests import set_timer
@@ -57,8 +58,9 @@ def test_an_unknown_kind_of_event_is_an_error(monkeypatch, plain, trigger):
 
 def test_the_coarse_wheel_keeps_order(monkeypatch):
     """Made small, so that plain Python reaches what takes tens of thousands of events in a real run."""
-    for name, value in {"_MOST_SLOTS": 256 * 2, "_FIT_IN_CACHE": 16, "_COARSE_SLOTS": 32}.items():
+    for name, value in {"_MOST_SLOTS": 256 * 2, "_COARSE_SLOTS": 32}.items():
         monkeypatch.setattr(calendar_queue, name, value)
+    monkeypatch.setattr(prefetching, "_EVENTS_IN_CACHE", 16)
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     traffic = ll.Ramp(at_s=[0, 6, 6, 9], rate_per_s=[400, 400, 2000, 2000])
     function = ll.Function(duration_s=ll.LogNormal(median=0.3, p99=9), timeout_s=30, traffic=traffic)
@@ -66,3 +68,13 @@ def test_the_coarse_wheel_keeps_order(monkeypatch):
     tally = ll.simulate(scenario, record=True).tallies["f"]
     assert len(tally.invocations["end_s"]) == tally.totals["requests"] - sum(tally.throttles.values()) > 7000
     assert (np.diff(tally.invocations["end_s"]) >= 0).all()
+
+
+def test_prefetching_among_many_functions_changes_no_result(monkeypatch):
+    """Plain Python follows the same pointers as compiled code, and a null one is an error there."""
+    shop = ll.load_scenario(ll.example("shop.toml")).replace({"horizon_s": 60, "api.traffic.rate_per_s": 20})
+    shop = shop.replace(changes=[ll.Change(at_s=at_s, set={"db.workers": at_s}) for at_s in range(40, 60)])
+    expected = ll.simulate(shop).totals()
+    monkeypatch.setattr(prefetching, "_SOURCES_IN_CACHE", 0)
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    assert ll.simulate(shop).totals() == expected

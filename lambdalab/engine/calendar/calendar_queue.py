@@ -13,18 +13,16 @@ import numpy as np
 from lambdalab.engine.calendar import heap
 from lambdalab.engine.calendar.clock import TICKS_PER_S, on_clock, ticks_of
 from lambdalab.engine.calendar.events import CASCADE, CONTROL, CalendarEvent, is_before
-from lambdalab.engine.calendar.heap import Heap, HeapEntry
+from lambdalab.engine.calendar.heap import Heap
 from lambdalab.engine.runtime.primitives import at, call_python, caster, hot, kernel, lowest_bit, prefetch, select
 from lambdalab.engine.runtime.structs import NULL, Ints, Struct, struct
 
 _AFTER_FINISHES = 1 << 62
 _LONGEST_WALK = 6
+_FEW_EVENTS = 8  # among which a new one is often the first
 _SLOTS_PER_EVENT = 8
 _LAPS = 4  # the wheel spans this many mean waits
 _MOST_SLOTS = 16_384  # so that the wheel and its events fit in the processor's cache
-_FIT_IN_CACHE = 8_192  # events
-_LEAD = 32 * _SLOTS_PER_EVENT
-_PREFETCHES = 8  # under way at once
 _COARSE_SLOTS, _CHAINS = 2_048, 8
 
 
@@ -66,16 +64,12 @@ class Calendar(Struct):
     coarse_slots: CoarseSlot  # null while the wheel is large enough
     chains: Chain
     in_coarse: int
-    ahead: int  # a slot
-    prefetched: HeapEntry  # a ring of the events last prefetched
-    prefetches: int
     tuned_s: float
     tuned_count: int
     owner: int
 
     def __init__(self) -> None:
         super().__init__(first_s=np.inf, later_s=np.inf, mask=255, slots_per_tick=1e-5, later=Heap())
-        self.prefetched = HeapEntry.zeros(_PREFETCHES)
         self.callback()
 
     def callback(self) -> None:
@@ -118,6 +112,8 @@ def _add_to_wheel(calendar: Calendar, event: CalendarEvent, ticks: float) -> Non
     event.next = NULL
     calendar.in_wheel += 1
     is_first = time_s < calendar.first_s
+    if calendar.in_wheel > _FEW_EVENTS and not is_first:  # the processor guesses this, and goes on to the next event
+        return
     calendar.first = select(is_first, event, calendar.first)
     calendar.first_index = select(is_first, index, calendar.first_index)
     calendar.first_s = min(time_s, calendar.first_s)
@@ -195,41 +191,14 @@ def _pop_wheel(calendar: Calendar) -> CalendarEvent:
         if not calendar.in_wheel:
             calendar.first_s = np.inf
             return event
-        calendar.first_index = _next_occupied(calendar, index)
+        calendar.first_index = next_occupied(calendar, index)
         slot = at(calendar.slots, calendar.first_index)
-        if calendar.in_coarse > _FIT_IN_CACHE:
-            _look_ahead(calendar)
     calendar.first, calendar.first_s = slot.first, slot.first_s
     return event
 
 
-@kernel
-def _look_ahead(calendar: Calendar) -> None:
-    """Keeps a place some way ahead of the first event, and starts to load each event that it passes."""
-    lead = (calendar.ahead - calendar.first_index) & calendar.mask
-    if lead > calendar.mask // 2:  # it has been overtaken
-        calendar.ahead, lead = calendar.first_index, 0
-    for _ in range((lead < _LEAD) + (lead < _LEAD // 2)):
-        calendar.ahead = _next_occupied(calendar, (calendar.ahead + 1) & calendar.mask)
-        _prefetch_event(calendar, at(calendar.slots, calendar.ahead).first)
-
-
 @hot
-def _prefetch_event(calendar: Calendar, event: CalendarEvent) -> None:
-    """Starts to load one event, since the processor drops most of a burst, and what an earlier one points to."""
-    for offset in (0, 64, 127):
-        prefetch(event, offset)
-    calendar.prefetches += 1
-    entry = at(calendar.prefetched, calendar.prefetches & (_PREFETCHES - 1))
-    arrived, entry.event = entry.event, event
-    if arrived:
-        prefetch(arrived.request, 0)
-        prefetch(arrived.request, 55)
-        prefetch(arrived.next, 0)
-
-
-@hot
-def _next_occupied(calendar: Calendar, index: int) -> int:
+def next_occupied(calendar: Calendar, index: int) -> int:
     """The first slot from this one on that holds an event. There must be one."""
     word = calendar.occupied[index >> 6] & (-1 << (index & 63))
     index &= -64

@@ -6,7 +6,7 @@ import numpy as np
 
 from lambdalab.engine.rules.random_numbers import mixed, uniform
 from lambdalab.engine.runtime.primitives import hot, kernel
-from lambdalab.engine.runtime.structs import Struct, struct
+from lambdalab.engine.runtime.structs import Int32, Struct, struct
 
 # How a try ended. A FINAL failure is not retried: a function's error; or, one more each, its other bad outcomes.
 ANSWERED, REFUSED, FAILED, TOO_SLOW, FINAL = range(5)
@@ -40,8 +40,8 @@ class QuotaState(Struct):
 class Tries(Struct):
     """How one of a handler's calls has gone so far."""
 
-    count: int
-    last_ending: int
+    count: Int32
+    last_ending: Int32
     last_wait_s: float
     last_cost: int
 

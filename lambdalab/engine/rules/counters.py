@@ -21,6 +21,8 @@ _MIDDLES_S[0] = 0
 
 @struct
 class Period(Struct):
+    cold_from = "queue_calls"
+
     index: int
     invocations: int
     duration_s: float
@@ -71,6 +73,8 @@ class InvocationRow(Struct):
 
 @struct
 class Counters(Struct):
+    cold_from = "starts"
+
     period: Period
     period_end_s: float
     requests: int

@@ -37,7 +37,7 @@ def _period(dependency: DependencyState, now: float) -> Period:
 def submit(thread: Thread, step: LinkedStep, luck: int, now: float) -> bool:
     """Starts a try, and says whether it will be served and succeed. Its answer comes as an event."""
     source, environment, dependency = thread.source, thread.environment, step.dependency
-    job = as_job(take(dependency.jobs))
+    job = as_job(take(source.world.jobs))
     job.source, job.step, job.caller, job.serial = source, step, thread, thread.serial
     job.luck, job.arrived_s, job.request = mixed(luck, 0), now, thread.request
     job.environment = environment
@@ -132,7 +132,7 @@ def timer_fired(dependency: DependencyState, now: float) -> None:
             _set_timer(dependency, user, now, now + _QUIET_SWEEP_S)
 
 
-@kernel
+@hot
 def admit(job: Job, now: float) -> None:
     dependency = job.step.dependency
     if not dependency.proxied and dependency.busy < dependency.workers and not dependency.queued:
@@ -164,11 +164,24 @@ def dispatch(dependency: DependencyState, now: float) -> None:
         dependency.queued -= 1
         job = as_job(pop(dependency.waiting))
         _serve(dependency, job, now)
-        # These may have waited long enough to leave the processor's cache.
-        prefetch_struct(as_job(dependency.waiting.first))
-        prefetch_struct(job.caller)
-        prefetch_struct(job.environment)
-        prefetch_struct(as_traced(job.request))
+        _prefetch_waiting(job, as_job(dependency.waiting.first))
+
+
+@hot
+def _prefetch_waiting(served: Job, first: Job) -> None:
+    """Jobs may have waited long enough to leave the processor's cache. The nearer the head, the more is loaded."""
+    delivery = served.environment.delivery
+    if delivery and delivery.next:
+        prefetch_struct(as_traced(delivery.next.request))
+    if not first:
+        return
+    prefetch_struct(first.environment.delivery)
+    second = as_job(first.next)
+    if second:
+        prefetch_struct(second.caller)
+        prefetch_struct(second.environment)
+        prefetch_struct(as_traced(second.request))
+        prefetch_struct(as_job(second.next))
 
 
 @hot
@@ -195,4 +208,4 @@ def end_job(job: Job, now: float) -> None:
             dispatch(dependency, now)
     if job.step.commit_bit:
         drop_reference(job.source, job.request)
-    give_back(dependency.jobs, job)
+    give_back(job.source.world.jobs, job)

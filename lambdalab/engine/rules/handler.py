@@ -4,7 +4,6 @@ It runs ahead of the clock for as long as nothing else can affect it: up to a ca
 function, or a change of settings.
 """
 
-from lambdalab.engine.application_state import as_traced
 from lambdalab.engine.calendar.clock import SLACK_S
 from lambdalab.engine.rules.flows import hold_flows
 from lambdalab.engine.rules.quantiles import sample
@@ -12,7 +11,7 @@ from lambdalab.engine.rules.random_numbers import DURATION, POISON, RECORD, RECO
 from lambdalab.engine.rules.requests import count_completion, identity_of
 from lambdalab.engine.rules.steps import PASSED, PAUSED, RAISED, run_steps
 from lambdalab.engine.rules.threads import run_threads
-from lambdalab.engine.runtime.primitives import at, count_up_to, hot, prefetch, prefetch_struct
+from lambdalab.engine.runtime.primitives import at, count_up_to, hot
 from lambdalab.engine.runtime.slabs import take
 from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import ERROR, SUCCESS, EnvironmentState, FunctionState, Request, SourceState, as_quota
@@ -28,7 +27,6 @@ def begin_records(source: SourceState, environment: EnvironmentState) -> None:
     refill_quotas(source.function, environment)
     if source.keyed:
         environment.in_step = False
-        prefetch(source.counters.latencies, 8 * source.counters.last_bin)  # among many functions, it has gone cold
         luck = key_for(source.seed, DURATION, identity_of(source, environment.request), environment.run)
         environment.elapsed_s += sample(source.handler.keyed_duration, luck)
         if source.flow_counters:
@@ -53,8 +51,6 @@ def work_on_records(source: SourceState, environment: EnvironmentState, now: flo
         delivery = environment.delivery
         request = delivery.request if delivery else environment.request
         verdict = PASSED
-        if delivery and delivery.next:
-            prefetch_struct(as_traced(delivery.next.request))
         if not environment.in_record:
             run = delivery.run if delivery else environment.run
             if handler.record_times:

@@ -84,7 +84,7 @@ def resume(source: SourceState, environment: EnvironmentState, now: float) -> No
         schedule(source.calendar, environment, RESUME, now, time_s)
 
 
-@kernel
+@hot
 def answer(thread: Thread, serial: int, ending: int, now: float) -> None:
     """Ends a try that a handler's thread waits for, if it still does."""
     environment, outer = thread.environment, thread.outer

@@ -77,19 +77,24 @@ def _sample(quantiles: Quantiles, key: int) -> float:
         quantiles, key = quantiles.rival, mixed(key, 0)
 
 
-def quantiles_of(value: Distribution | float, scale: float = 1.0, rival: Quantiles | None = None) -> Quantiles:
-    """A distribution or a constant, times `scale`."""
+@lru_cache(maxsize=1_024)
+def quantiles_of(value: Distribution | float, scale: float = 1.0) -> Quantiles:
+    """A distribution or a constant, times `scale`. Nothing changes one, so all who ask for the same share it."""
+    return _quantiles(value, scale, None)
+
+
+def _quantiles(value: Distribution | float, scale: float, rival: Quantiles | None) -> Quantiles:
     match value:
         case Earliest(of=(first, *others)):
             for other in others:
-                rival = quantiles_of(other, scale, rival)
-            return quantiles_of(first, scale, rival)
+                rival = _quantiles(other, scale, rival)
+            return _quantiles(first, scale, rival)
         case Exponential():
             return Quantiles(form=SMOOTH, scale=scale * value.mean, values=_exponential(), rival=rival)
         case LogNormal():
             return Quantiles(form=SMOOTH, scale=scale * value.median, values=_log_normal(value.sigma), rival=rival)
         case Uniform():
-            return quantiles_of(Empirical(values=(value.low, value.high), quantiles=(0, 1)), scale, rival)
+            return _quantiles(Empirical(values=(value.low, value.high), quantiles=(0, 1)), scale, rival)
         case Empirical():
             form, shares = (CURVE, np.array(value.quantiles)) if value.quantiles else (LISTED, None)
             values = np.sort(value.values)

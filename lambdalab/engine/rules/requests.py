@@ -51,7 +51,7 @@ def delivery_s(source: SourceState, identity: int) -> float:
 @hot
 def new_request(source: SourceState, now: float) -> Request:
     request = as_request(take(source.requests))
-    request.arrived_s = now
+    request.arrived_s, request.delivery_s = now, 0.0
     request.number = source.counters.requests
     source.counters.requests += 1
     request.attempts = request.runs = request.committed = request.completions = 0

@@ -44,6 +44,7 @@ _TYPES: dict[str, tuple[types.Type, types.Type]] = {
 }
 
 _CACHE_LINE = 64  # bytes
+_NEAREST_CACHE, _SECOND_CACHE = 3, 2  # as LLVM numbers them. The nearest drops most of a burst of prefetches
 
 _descriptors: dict[tuple[Any, Callable[..., Any]], Any] = {}  # by library and kernel
 _callers: list[Callable[..., Any]] = []
@@ -155,18 +156,20 @@ def _cast(context: Any, builder: Any, signature: Signature, values: Any) -> Any:
     return values[0] if isinstance(signature.args[0], Pointer) else builder.inttoptr(values[0], cgutils.voidptr_t)
 
 
-def _prefetch(context: Any, builder: Any, signature: Signature, values: Any) -> Any:
+def _prefetch(context: Any, builder: Any, signature: Signature, values: Any, cache: int = _NEAREST_CACHE) -> Any:
     word = cgutils.int32_t
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     address = builder.gep(builder.bitcast(values[0], cgutils.voidptr_t), [values[1]])
-    builder.call(function, [address, word(0), word(3), word(1)])  # to read, into the nearest cache, as data
+    builder.call(function, [address, word(0), word(cache), word(1)])  # to read, as data
     return context.get_dummy_value()
 
 
 def _prefetch_struct(context: Any, builder: Any, signature: Signature, values: Any) -> Any:
-    for offset in range(0, ctypes.sizeof(STRUCTS[signature.args[0].target]), _CACHE_LINE):
-        _prefetch(context, builder, signature, [values[0], cgutils.intp_t(offset)])
+    cls = STRUCTS[signature.args[0].target]
+    last = (cls.layout[cls.cold_from][0] if cls.cold_from else ctypes.sizeof(cls)) - 1
+    for offset in (*range(0, last, _CACHE_LINE), last):
+        _prefetch(context, builder, signature, [values[0], cgutils.intp_t(offset)], _SECOND_CACHE)
     return context.get_dummy_value()
 
 

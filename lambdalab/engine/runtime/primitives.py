@@ -2,9 +2,8 @@
 
 import ctypes
 from collections.abc import Callable
+from struct import pack, unpack
 from typing import Any, TypeVar
-
-import numpy as np
 
 from lambdalab.engine.runtime.structs import NULL, Floats, Struct
 
@@ -47,7 +46,7 @@ def at(pointer: S, index: int) -> S:
 
 def bits_of(value: float) -> int:
     """A float's bits, as an integer."""
-    return int(np.float64(value).view(np.int64))
+    return unpack("q", pack("d", value))[0]
 
 
 def lowest_bit(word: int) -> int:
@@ -65,7 +64,7 @@ def prefetch(pointer: object, offset: int) -> None:
 
 
 def prefetch_struct(pointer: Struct) -> None:
-    """The same for the whole of a struct."""
+    """The same for a struct, as far as its `cold_from`."""
 
 
 def call_python(owner: int) -> None:

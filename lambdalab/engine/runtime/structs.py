@@ -40,6 +40,7 @@ class Struct(ctypes.Structure):
 
     layout: ClassVar[dict[str, tuple[int, str]]] = {}  # field -> offset, annotation
     dtype: ClassVar[np.dtype]
+    cold_from: ClassVar[str] = ""  # the first of the fields that most events leave alone, which come last
     is_view = True
 
     def __init__(self, **fields: Any) -> None:
@@ -94,17 +95,16 @@ class _PointerField:
 class _InsideField:
     """Takes a struct in, to lie within its owner. Python must use the one that it reads back, not the one given."""
 
-    def __init__(self, name: str, offset: int, kind: type[Struct]) -> None:
-        self.name, self.offset, self.kind = name, offset, kind
+    def __init__(self, name: str, hidden: Any, kind: type[Struct]) -> None:
+        self.name, self.hidden, self.kind = name, hidden, kind
 
     def __get__(self, owner: Struct, _: type) -> Struct:
-        return owner.__dict__.get(self.name) or self.kind.from_address(ctypes.addressof(owner) + self.offset)
+        return owner.__dict__.get(self.name) or self.kind.from_address(ctypes.addressof(owner) + self.hidden.offset)
 
     def __set__(self, owner: Struct, given: Struct) -> None:
-        address = ctypes.addressof(owner) + self.offset
-        ctypes.memmove(address, ctypes.addressof(given), ctypes.sizeof(given))
-        moved = owner.__dict__[self.name] = type(given).from_address(address)
-        moved.__dict__.update(given.__dict__)
+        self.hidden.__set__(owner, given)
+        moved = owner.__dict__[self.name] = self.kind.from_address(ctypes.addressof(owner) + self.hidden.offset)
+        moved.__dict__ = given.__dict__.copy()
         if "owner" in moved.layout:
             moved.owner = id(moved)
 
@@ -116,7 +116,7 @@ def inside(kind: str) -> str | None:
 
 def _c_type(kind: str) -> Any:
     inner = inside(kind)
-    return ctypes.c_int64 * (ctypes.sizeof(STRUCTS[inner]) // 8) if inner else SCALARS.get(kind, ctypes.c_uint64)
+    return STRUCTS[inner] if inner else SCALARS.get(kind, ctypes.c_uint64)
 
 
 def struct(cls: type[S]) -> type[S]:
@@ -128,7 +128,7 @@ def struct(cls: type[S]) -> type[S]:
     cls.layout = cls.layout | {name: (getattr(cls, stored[name]).offset, kind) for name, kind in declared.items()}
     for name in added.keys() - stored.values():
         hidden, inner = getattr(cls, stored[name]), inside(added[name])
-        setattr(cls, name, _InsideField(name, hidden.offset, STRUCTS[inner]) if inner else _PointerField(name, hidden))
+        setattr(cls, name, _InsideField(name, hidden, STRUCTS[inner]) if inner else _PointerField(name, hidden))
     scalars = {name: (SCALARS[kind], offset) for name, (offset, kind) in cls.layout.items() if kind in SCALARS}
     formats, offsets = zip(*scalars.values(), strict=True) if scalars else ((), ())
     cls.dtype = np.dtype(

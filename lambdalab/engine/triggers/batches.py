@@ -8,16 +8,7 @@ from lambdalab.engine.runtime.linked import append
 from lambdalab.engine.runtime.primitives import at, count_up_to, hot
 from lambdalab.engine.runtime.slabs import give_back, take
 from lambdalab.engine.runtime.structs import NULL
-from lambdalab.engine.state import (
-    IN_FLIGHT,
-    Batch,
-    EnvironmentState,
-    Lane,
-    Request,
-    SourceState,
-    as_batch,
-    as_delivery,
-)
+from lambdalab.engine.state import IN_FLIGHT, Batch, EnvironmentState, Lane, Request, SourceState, as_batch, as_delivery
 
 
 @hot

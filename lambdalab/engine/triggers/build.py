@@ -7,7 +7,6 @@ import numpy as np
 
 from lambdalab.aws import limits
 from lambdalab.engine import state
-from lambdalab.engine.application_state import TracedRequest
 from lambdalab.engine.calendar.clock import SLACK_S
 from lambdalab.engine.rules.backoff import QuotaState, RetryPolicy
 from lambdalab.engine.rules.limits import TokenBucket
@@ -78,14 +77,12 @@ def _lambdas_policy(waits: Waits) -> RetryPolicy:
 
 
 def trigger_fields(
-    source: Function, scenario: Scenario, streams: RandomStreams, budgets: MemoryBudgets, traced: bool, rationed: bool
+    source: Function, scenario: Scenario, streams: RandomStreams, budgets: MemoryBudgets, rationed: bool
 ) -> dict[str, Any]:
     """Fields of `state.SourceState`, from a source in the short form."""
     trigger, platform = source.trigger, scenario.platform
-    request = TracedRequest if traced else state.SyncRequest if isinstance(trigger, Sync) else state.Request
     delay_s, delivery_s = vars(trigger).get("delay_s"), platform.delivery_to(trigger)
     fields: dict[str, Any] = {
-        "requests": Slab(request, budgets.in_flight, weight=1 + traced),
         "delay": quantiles_of(delay_s) if delay_s else None,
         "delivery_time": quantiles_of(delivery_s) if delivery_s else None,
         "filter_share": vars(trigger).get("filter_share", 1.0),

@@ -3,13 +3,7 @@
 from lambdalab.aws.limits import RECURSION_LIMIT
 from lambdalab.engine.application_state import FROM_OUTSIDE, Message, TracedRequest, as_traced
 from lambdalab.engine.calendar.calendar_queue import next_time
-from lambdalab.engine.calendar.events import (
-    DELAY_ENDS,
-    LOOP_DEAD_LETTER,
-    POLL_SENT,
-    REDRIVE,
-    STOP_WAITING,
-)
+from lambdalab.engine.calendar.events import DELAY_ENDS, LOOP_DEAD_LETTER, POLL_SENT, REDRIVE, STOP_WAITING
 from lambdalab.engine.rules.backoff import FINAL
 from lambdalab.engine.rules.environments import acquire, all_are_busy
 from lambdalab.engine.rules.flows import end_part, new_flow, release_flow
@@ -29,6 +23,7 @@ from lambdalab.engine.rules.requests import (
     set_request_timer,
     set_timer,
 )
+from lambdalab.engine.runtime.linked import pop
 from lambdalab.engine.runtime.primitives import hot, kernel
 from lambdalab.engine.runtime.slabs import give_back
 from lambdalab.engine.runtime.structs import NULL
@@ -76,7 +71,7 @@ def _wait_or_attempt(source: SourceState, request: Request, now: float, duration
         attempt(source, request, now, duration_s)
 
 
-@kernel
+@hot
 def _enqueue(source: SourceState, request: Request, now: float, is_last: bool) -> None:
     if source.trigger == STREAM:
         streams.record_arrived(source, request, now)
@@ -124,7 +119,7 @@ def authorizer_answered(source: SourceState, request: TracedRequest, now: float,
 @hot
 def _new_traced(source: SourceState, now: float) -> TracedRequest:
     request = as_traced(new_request(source, now))
-    request.sent_s, request.delivery_s = now, 0.0
+    request.sent_s = now
     request.earlier_attempts = request.earlier_runs = 0
     request.expired = False
     return request
@@ -154,7 +149,7 @@ def _arrive_traced(source: SourceState, now: float, next_s: float) -> None:
         accept(source, request, now, next_s > now)
 
 
-@kernel
+@hot
 def message_arrived(message: Message, now: float) -> None:
     """The send or the call has been made. A send has yet to be delivered."""
     source = message.source
@@ -237,8 +232,8 @@ def redrive(source: SourceState, now: float) -> None:
     source.redrive_timed = False
     if not source.redrive_left or now >= source.redrive_until_s:
         return
-    request = as_traced(dead_letters.first)
-    dead_letters.first, dead_letters.waiting = request.next, dead_letters.waiting - 1
+    request = as_traced(pop(dead_letters))
+    dead_letters.waiting -= 1
     source.redrive_left -= 1
     if _has_outlasted_retention(source, request, now):
         counters.dead_letters, counters.expired = counters.dead_letters - 1, counters.expired + 1

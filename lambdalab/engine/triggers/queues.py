@@ -4,6 +4,7 @@ A standard queue is one lane. A FIFO queue has a lane for each group, closed whi
 """
 
 from lambdalab.aws.limits import SQS_BATCH_SIZE, SQS_RECEIVES_UNTIL_BACK
+from lambdalab.engine.application_state import as_traced
 from lambdalab.engine.calendar.calendar_queue import schedule
 from lambdalab.engine.calendar.clock import SLACK_S, TICKS_PER_S, on_clock
 from lambdalab.engine.calendar.events import BATCH_AGAIN, POLL_SENT, POLLER_BACK, RESUME, VISIBLE_AGAIN, WINDOW_ENDS
@@ -12,7 +13,7 @@ from lambdalab.engine.rules.counters import Period
 from lambdalab.engine.rules.limits import has_token
 from lambdalab.engine.rules.random_numbers import WAIT, key_for, uniform
 from lambdalab.engine.rules.requests import drop_reference, fail, identity_of, period_at, set_timer, succeed
-from lambdalab.engine.runtime.linked import append
+from lambdalab.engine.runtime.linked import append, pop
 from lambdalab.engine.runtime.primitives import at, hot, kernel, prefetch, prefetch_struct
 from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import (
@@ -28,14 +29,7 @@ from lambdalab.engine.state import (
     as_request,
 )
 from lambdalab.engine.triggers import pollers
-from lambdalab.engine.triggers.batches import (
-    add_to_batch,
-    assign_lane,
-    discard_batch,
-    invoke_batch,
-    lane_of,
-    new_batch,
-)
+from lambdalab.engine.triggers.batches import add_to_batch, assign_lane, discard_batch, invoke_batch, lane_of, new_batch
 
 
 @hot
@@ -138,9 +132,10 @@ def _receive(source: SourceState, now: float) -> Batch:
             prefetch(lane.next_ready.first, 0)
             prefetch(lane.next_ready.next_ready, 0)
         while lane.first and batch.size < poller.batch_size:
-            request = lane.first
-            lane.first = request.next
-            prefetch_struct(lane.first)
+            request = as_request(pop(lane))
+            prefetch_struct(as_traced(lane.first))
+            if source.traced:
+                prefetch_struct(as_traced(request).flow)
             if request.state == WAITING:
                 poller.visible -= 1
                 age_s = now - request.arrived_s

@@ -8,10 +8,10 @@ from lambdalab.engine.calendar.events import SHARD_POLL
 from lambdalab.engine.rules.backoff import FAILED, wait_before
 from lambdalab.engine.rules.random_numbers import WAIT, key_for, uniform
 from lambdalab.engine.rules.requests import give_up, identity_of, join_backlog, period_at, set_timer, succeed
-from lambdalab.engine.runtime.linked import append
+from lambdalab.engine.runtime.linked import append, pop
 from lambdalab.engine.runtime.primitives import at, hot, kernel
 from lambdalab.engine.runtime.structs import NULL
-from lambdalab.engine.state import SUCCESS, Batch, EnvironmentState, Lane, Request, SourceState
+from lambdalab.engine.state import SUCCESS, Batch, EnvironmentState, Lane, Request, SourceState, as_request
 from lambdalab.engine.triggers.batches import add_to_batch, assign_lane, discard_batch, invoke_batch, new_batch
 
 
@@ -134,10 +134,8 @@ def _try_later(source: SourceState, lane: Lane, now: float) -> None:
 
 @hot
 def _take_head(lane: Lane) -> Request:
-    request = lane.first
-    lane.first = request.next
     lane.waiting -= 1
-    return request
+    return as_request(pop(lane))
 
 
 @kernel

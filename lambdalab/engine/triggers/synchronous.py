@@ -21,13 +21,7 @@ from lambdalab.engine.rules.backoff import (
 )
 from lambdalab.engine.rules.invocations import answer
 from lambdalab.engine.rules.random_numbers import LANE, WAIT, key_for, uniform
-from lambdalab.engine.rules.requests import (
-    drop_reference,
-    fail,
-    identity_of,
-    set_request_timer,
-    succeed,
-)
+from lambdalab.engine.rules.requests import drop_reference, fail, identity_of, set_request_timer, succeed
 from lambdalab.engine.runtime.primitives import at, hot, kernel
 from lambdalab.engine.runtime.slabs import give_back
 from lambdalab.engine.state import (
@@ -63,7 +57,7 @@ def call_throttled(source: SourceState, request: Request, now: float) -> None:
         retry_or_fail(source, request, now, FAILED if source.gateway else REFUSED)  # a gateway makes it a 5xx
 
 
-@kernel
+@hot
 def callee_finished(source: SourceState, environment: EnvironmentState, request: Request, now: float) -> None:
     ending = ANSWERED if environment.outcome == SUCCESS else FAILED
     if ending == FAILED and not as_traced(request).caller.retries_errors:

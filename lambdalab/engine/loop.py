@@ -10,7 +10,6 @@ from lambdalab.engine.calendar.events import CalendarEvent
 from lambdalab.engine.rules import dependencies, threads
 from lambdalab.engine.rules.backoff import TOO_SLOW
 from lambdalab.engine.rules.environments import close_function, open_function, resize_provisioned
-from lambdalab.engine.rules.flows import prefetch_flows
 from lambdalab.engine.rules.invocations import answer, finish, resume
 from lambdalab.engine.rules.random_numbers import draw
 from lambdalab.engine.rules.requests import drop_reference, fail, lose_dead_letters, set_timer
@@ -95,7 +94,7 @@ def _close(world: World) -> None:
 @kernel
 def _report(world: World, now: float) -> None:
     calendar_queue.tune(world.calendar, now)
-    world.is_large = prefetching.is_large(world)
+    prefetching.note_size(world)
     for index in range(world.source_count):
         _stop_if_stuck(as_source(tournament.player(world.arrivals, index)), now)
     world.now, world.work_before_report = now, max(WORK_BETWEEN_REPORTS, 16 * world.source_count)
@@ -136,7 +135,7 @@ def _finish(environment: EnvironmentState, now: float) -> None:
         prefetch_struct(environment.batch)
         prefetch_struct(environment.delivery)
         if source.flow_counters and source.poller:
-            prefetch_flows(environment.batch)
+            prefetching.load_flows(environment.batch)
     finish(source, environment, now)
     if source.traced and as_traced(request).caller:
         synchronous.callee_finished(source, environment, request, now)

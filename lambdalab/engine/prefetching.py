@@ -1,22 +1,22 @@
-"""Starts to load what coming events will touch, in a run that is too large for the processor's cache.
+"""Starts to load what coming events will touch, where a run or a backlog is too large for the processor's cache.
 
 None of this changes a result. A load from memory takes as long as two or three events, and a pointer can be followed
 only once its struct has come. So each event passes through stages, and each stage follows one more pointer.
 """
 
-from lambdalab.engine.application_state import as_job, as_thread, as_traced
+from lambdalab.engine.application_state import Job, as_job, as_thread, as_traced
 from lambdalab.engine.calendar import events
 from lambdalab.engine.calendar.calendar_queue import next_occupied
 from lambdalab.engine.runtime.primitives import at, hot, kernel, prefetch, prefetch_struct
-from lambdalab.engine.state import STAGED_EVENTS, SourceEvent, World, as_environment, as_source_event
+from lambdalab.engine.state import STAGED_EVENTS, Batch, Poller, SourceEvent, World, as_environment, as_source_event
 
 _EVENTS_IN_CACHE, _SOURCES_IN_CACHE = 8_192, 128
 _LEAD = 256  # slots of the calendar
 
 
 @hot
-def is_large(world: World) -> bool:
-    return world.calendar.in_coarse > _EVENTS_IN_CACHE or world.source_count > _SOURCES_IN_CACHE
+def note_size(world: World) -> None:
+    world.is_large = world.calendar.in_coarse > _EVENTS_IN_CACHE or world.source_count > _SOURCES_IN_CACHE
 
 
 @kernel
@@ -70,3 +70,39 @@ def _load_functions(first: SourceEvent, second: SourceEvent, third: SourceEvent)
         prefetch(counters.latencies, 8 * counters.last_bin)
     if third and third.kind > events.CONTROL:  # it may start an invocation
         prefetch_struct(third.source.function.idle)
+
+
+@hot
+def load_jobs(served: Job, first: Job) -> None:
+    """In a dependency's queue, the nearer a job is to being served, the more of it is loaded."""
+    delivery = served.environment.delivery
+    if delivery and delivery.next:
+        prefetch_struct(as_traced(delivery.next.request))
+    if not first:
+        return
+    prefetch_struct(first.environment.delivery)
+    second = as_job(first.next)
+    if second:
+        prefetch_struct(second.caller)
+        prefetch_struct(second.environment)
+        prefetch_struct(as_traced(second.request))
+        prefetch_struct(as_job(second.next))
+
+
+@hot
+def load_backlog(poller: Poller) -> None:
+    """One more message of the next batch, for each that a handler has got past."""
+    if poller.ahead:
+        prefetch_struct(as_traced(poller.ahead).flow)
+        poller.ahead = poller.ahead.next
+        prefetch_struct(as_traced(poller.ahead))
+
+
+@hot
+def load_flows(batch: Batch) -> None:
+    """In a loop that does nothing else, so that the processor fetches them all at once."""
+    delivery = batch.deliveries.first
+    while delivery:
+        prefetch_struct(as_traced(delivery.request))
+        prefetch_struct(as_traced(delivery.request).flow)
+        delivery = delivery.next

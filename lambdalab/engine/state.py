@@ -443,6 +443,7 @@ class Poller(Struct):
     first_ready: Lane
     last_ready: Lane
     visible: int
+    ahead: Request  # for `prefetching`: a place in the backlog
     longest_window_s: float  # with no further message to end the long poll
     window_start_s: float
     window_end_s: float

@@ -73,7 +73,7 @@ def test_the_coarse_wheel_keeps_order(monkeypatch):
 def test_prefetching_among_many_functions_changes_no_result(monkeypatch):
     """Plain Python follows the same pointers as compiled code, and a null one is an error there."""
     shop = ll.load_scenario(ll.example("shop.toml")).replace({"horizon_s": 60, "api.traffic.rate_per_s": 20})
-    shop = shop.replace(changes=[ll.Change(at_s=at_s, set={"db.workers": at_s}) for at_s in range(40, 60)])
+    shop = shop.replace({"changes": [ll.Change(at_s=at_s, set={"db.workers": at_s}) for at_s in range(40, 60)]})
     expected = ll.simulate(shop).totals()
     monkeypatch.setattr(prefetching, "_SOURCES_IN_CACHE", 0)
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")

@@ -1,5 +1,6 @@
 """A shared dependency: connections or a table's capacity, then a first-come-first-served queue for its workers."""
 
+from lambdalab.engine import prefetching
 from lambdalab.engine.application_state import DependencyState, Job, LinkedStep, Thread, as_job, as_traced
 from lambdalab.engine.calendar.calendar_queue import schedule
 from lambdalab.engine.calendar.clock import on_clock
@@ -14,7 +15,7 @@ from lambdalab.engine.rules.requests import drop_reference
 from lambdalab.engine.rules.steps import commit_traced, reach
 from lambdalab.engine.rules.tables import take_units
 from lambdalab.engine.runtime.linked import append, pop
-from lambdalab.engine.runtime.primitives import hot, kernel, prefetch_struct
+from lambdalab.engine.runtime.primitives import hot, kernel
 from lambdalab.engine.runtime.slabs import give_back, take
 from lambdalab.engine.state import EnvironmentState, SourceState, as_function
 
@@ -164,24 +165,7 @@ def dispatch(dependency: DependencyState, now: float) -> None:
         dependency.queued -= 1
         job = as_job(pop(dependency.waiting))
         _serve(dependency, job, now)
-        _prefetch_waiting(job, as_job(dependency.waiting.first))
-
-
-@hot
-def _prefetch_waiting(served: Job, first: Job) -> None:
-    """Jobs may have waited long enough to leave the processor's cache. The nearer the head, the more is loaded."""
-    delivery = served.environment.delivery
-    if delivery and delivery.next:
-        prefetch_struct(as_traced(delivery.next.request))
-    if not first:
-        return
-    prefetch_struct(first.environment.delivery)
-    second = as_job(first.next)
-    if second:
-        prefetch_struct(second.caller)
-        prefetch_struct(second.environment)
-        prefetch_struct(as_traced(second.request))
-        prefetch_struct(as_job(second.next))
+        prefetching.load_jobs(job, as_job(dependency.waiting.first))
 
 
 @hot

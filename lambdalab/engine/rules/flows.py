@@ -6,10 +6,10 @@ business. It is completed when its last part ends.
 
 from lambdalab.engine.application_state import Flow, Writes, as_flow, as_traced, as_writes
 from lambdalab.engine.rules.counters import count_latency
-from lambdalab.engine.runtime.primitives import hot, prefetch_struct
+from lambdalab.engine.runtime.primitives import hot
 from lambdalab.engine.runtime.slabs import give_back, take
 from lambdalab.engine.runtime.structs import NULL
-from lambdalab.engine.state import Batch, EnvironmentState, Request, SourceState
+from lambdalab.engine.state import EnvironmentState, Request, SourceState
 
 
 @hot
@@ -77,16 +77,6 @@ def hold_flows(environment: EnvironmentState) -> None:
         as_traced(environment.request).flow.open_parts += 1
     while delivery:
         as_traced(delivery.request).flow.open_parts += 1
-        delivery = delivery.next
-
-
-@hot
-def prefetch_flows(batch: Batch) -> None:
-    """In a loop that does nothing else, so that the processor fetches them all at once."""
-    delivery = batch.deliveries.first
-    while delivery:
-        prefetch_struct(as_traced(delivery.request))
-        prefetch_struct(as_traced(delivery.request).flow)
         delivery = delivery.next
 
 

@@ -4,6 +4,7 @@ It runs ahead of the clock for as long as nothing else can affect it: up to a ca
 function, or a change of settings.
 """
 
+from lambdalab.engine import prefetching
 from lambdalab.engine.calendar.clock import SLACK_S
 from lambdalab.engine.rules.flows import hold_flows
 from lambdalab.engine.rules.quantiles import sample
@@ -82,6 +83,8 @@ def work_on_records(source: SourceState, environment: EnvironmentState, now: flo
         if not delivery or not delivery.next:
             break
         environment.delivery = delivery.next
+        if source.keyed:
+            prefetching.load_backlog(source.poller)
     return PASSED
 
 

@@ -5,24 +5,30 @@ from lambdalab.engine.rules.invocations import start
 from lambdalab.engine.rules.random_numbers import LANE, draw, key_for, uniform
 from lambdalab.engine.rules.requests import count_receive, count_run, drop_reference, identity_of
 from lambdalab.engine.runtime.linked import append
-from lambdalab.engine.runtime.primitives import at, count_up_to, hot
+from lambdalab.engine.runtime.primitives import at, count_up_to, hot, prefetch, prefetch_struct
 from lambdalab.engine.runtime.slabs import give_back, take
 from lambdalab.engine.runtime.structs import NULL
 from lambdalab.engine.state import IN_FLIGHT, Batch, EnvironmentState, Lane, Request, SourceState, as_batch, as_delivery
+
+_LANES_IN_CACHE = 2_048
 
 
 @hot
 def assign_lane(source: SourceState, request: Request) -> Lane:
     poller = source.poller
-    if poller.lane_count == 1:
-        request.lane = 0
-        return poller.lanes
-    luck = uniform(key_for(source.seed, LANE, identity_of(source, request), 0))
-    if poller.lane_shares:
-        request.lane = count_up_to(poller.lane_shares, poller.lane_count - 1, luck)
-    else:
-        request.lane = int(poller.lane_count * luck)
+    request.lane = _lane_for(source, identity_of(source, request)) if poller.lane_count > 1 else 0
+    if poller.lane_count > _LANES_IN_CACHE and not (source.traced or poller.lane_shares):  # the next two are known
+        prefetch(at(poller.lanes, _lane_for(source, request.number + 1)).first, 0)
+        prefetch_struct(at(poller.lanes, _lane_for(source, request.number + 2)))
     return lane_of(source, request)
+
+
+@hot
+def _lane_for(source: SourceState, identity: int) -> int:
+    poller, luck = source.poller, uniform(key_for(source.seed, LANE, identity, 0))
+    if poller.lane_shares:
+        return count_up_to(poller.lane_shares, poller.lane_count - 1, luck)
+    return int(poller.lane_count * luck)
 
 
 @hot

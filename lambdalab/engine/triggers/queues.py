@@ -150,6 +150,7 @@ def _receive(source: SourceState, now: float) -> Batch:
                     lane.in_flight += 1
             drop_reference(source, request)
         _offer(poller, lane)
+        poller.ahead = lane.first
     period.queue_calls += max(_calls_for(batch.size), 1)
     return batch
 

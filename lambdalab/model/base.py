@@ -125,7 +125,10 @@ class Model(BaseModel):
         """A checked copy with the given dotted paths, or settings by name, changed."""
         changes = {} if changes is None else changes
         if not isinstance(changes, Mapping) or not all(isinstance(path, str) for path in changes):
-            raise InputError("replace takes a dictionary of dotted paths, as in replace({'api.memory_mb': 512})")
+            raise InputError(
+                "replace takes a dictionary of dotted paths, as in replace({'api.memory_mb': 512}) or "
+                "replace({'changes': [...]})"
+            )
         return _replaced(self, {self.full_path(path): value for path, value in {**changes, **settings}.items()})
 
     def full_path(self, path: str) -> str:

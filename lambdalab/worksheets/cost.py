@@ -53,7 +53,7 @@ def answer(
         if daily
         else max(_MOST_REQUESTS / 4 / rate_per_s, 5 * (mean_duration_s(duration_s) + mean_duration_s(init_s)))
     )
-    scenario = ll.Scenario(functions={"Your function": function}, horizon_s=horizon_s)
+    scenario = ll.Scenario(functions={"your function": function}, horizon_s=horizon_s)
     advice = cast("ll.Recommendation", ll.recommend(scenario, target_p99_s, seed=seed, jobs=1))
     sentences = [advice.headline, advice.reason]
     if not daily:

@@ -12,4 +12,4 @@ rate = ThreadPoolExecutor(1).submit(load_rate)  # init starts it, but does not w
 
 def handler(event: dict, context: object) -> dict:
     print("ready" if rate.done() else "waiting for init")
-    return {"rate": rate.result()}  # always ask: it is free once the work is done
+    return {"rate": rate.result()}  # waits only if the rate has not loaded yet

@@ -65,8 +65,8 @@ def answer(
     figure = plot.show(
         plot.frontier(plans),
         alt="The monthly price against the p99 latency, for each level of traffic, with the target as a dashed line.",
-        caption="The diamond marks today's settings, and a ring marks the recommended settings. Each dot shows the "
-        "cheapest settings that the search found for that p99 latency, at the traffic that the legend names. "
+        caption="The diamond marks today's settings, and a ring marks the recommended settings. A dot shows the "
+        "cheapest settings that the search found for its p99 latency. There may be only one dot, inside the ring. "
         "Simulated, with a model fitted to the log.",
     )
     today = next(iter(plans.values()))

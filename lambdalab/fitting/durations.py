@@ -147,7 +147,7 @@ def _fit_duration(estimates: Estimates, times_s: np.ndarray, censored: int, time
     estimates.fitted("duration_s", value, evidence)
     if censored and isinstance(value, Empirical):
         estimates.notes.append(
-            "No log tells how long the calls that timed out needed; duration_s gives them up to twice the timeout."
+            "No log shows how long a call that timed out would have taken. The fit assumes up to twice the timeout."
         )
     if len(times_s) + censored < MIN_TAIL_CALLS:
         estimates.unknown.append("duration_s.p99" if len(times_s) >= MIN_TYPICAL_CALLS else "duration_s.median")

@@ -61,8 +61,8 @@ def fit_function(observed: Observed, given: Given) -> FunctionFit:
     if len(rows) > 1:
         recent = recent[recent["time_s"] >= current.start_s[0]]
         estimates.notes.append(
-            f"The code or its memory changed within the log. Traffic is fitted to all of it, and the rest to what runs "
-            f"now: {_label(current)}, with {len(current):,} of {len(calls):,} calls."
+            "The code or its memory changed within the log. The traffic is fitted to the whole log. All else is fitted "
+            f"only to {_label(current)}, which runs now and made {len(current):,} of the {len(calls):,} calls."
         )
     if calls.edge.any():  # Lambda@Edge offers nothing else
         given = {"architecture": "x86_64", "trigger": "sync", **given}

@@ -34,9 +34,8 @@ def fit_idle_limit(logs: Iterable[Calls]) -> Estimates:
     low, high = np.searchsorted(pauses_s, [preset.idle_s.low, preset.idle_s.high])
     best = int(unexplained.argmin())
     if unexplained[best] + LEAST_GAIN > lost_before[low] + kept_after[high]:
-        estimates.assumed(
-            "idle_s", None, f"the default, which is not ruled out by {counted(len(pauses_s), 'pause')} in the logs"
-        )
+        pauses = counted(len(pauses_s), "logged pause")
+        estimates.assumed("idle_s", None, f"the default, which agrees with {pauses} between calls")
         return estimates
     if best == len(pauses_s):
         estimates.assumed(

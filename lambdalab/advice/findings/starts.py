@@ -59,7 +59,7 @@ def inits_done_ahead(data: FunctionData) -> Iterator[Finding]:
         "note",
         f"{counted(count, 'environment')} had finished init before any request came",
         f"Of {counted(count + cold, 'new environment')}, {count:,} had finished init before any request came, and "
-        f"{cold:,} kept a caller waiting. The first REPORT of an environment can show an Init Duration either way.",
+        f"{cold:,} kept a caller waiting. Both kinds can show an Init Duration in their first REPORT line.",
         "Leave them out when you count cold starts: a query on Init Duration alone counts too many.",
         "cold-starts",
         {"preinitialised": count, "cold_starts": cold},

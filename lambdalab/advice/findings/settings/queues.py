@@ -106,8 +106,8 @@ def throttled_to_dead_letters(name: str, known: Known) -> Iterator[Finding]:
         "reserved",
         "throttled_to_dead_letters",
         "problem" if is_sure else "warning",
-        "The reservation throttles good messages into the dead-letter queue",
-        f"The pollers do not know of the reservation of {reserved:,}. A throttled receive counts as an attempt, and a "
+        "Throttles can send healthy messages to the dead-letter queue",
+        f"The pollers ignore the reserved concurrency of {reserved:,}. A throttled receive counts as an attempt, and a "
         f"message gets {counted(receives, 'attempt')}. If {batches * batch_size:,} messages come at once"
         f"{'' if is_standard else ' in many groups'} and each call takes {seconds(duration_s)}, {how_many} "
         "become dead letters though no call fails.",

@@ -87,15 +87,16 @@ def answer(rate_per_s: float, duration_s: Duration, target_share: float, seed: i
     )
     plot.reference(ax, "advised limit", x=enough)
     basis = (
-        "The other two lines are simulated, so they vary a little by chance."
+        "The two solid lines are simulated, so they vary a little by chance."
         if simulated
         else "This traffic was not simulated."
     )
+    if for_rate > limits.min():
+        basis = f"The lowest limits also hit the request rate limit, which the Erlang B formula ignores. {basis}"
     figure = plot.show(
         ax,
         alt="The share of requests throttled against the limit.",
-        caption="The share of your requests that each limit would throttle, with no cold starts. The Erlang B "
-        f"formula ignores the request rate limit. {basis}",
+        caption=f"The share of your requests that each limit would throttle, with no cold starts. {basis}",
     )
     table = plot.table(rows.rename_axis("Concurrency limit"), _share, caption="The share of requests throttled.")
     return Answer(sentences, figure, [table], rows)

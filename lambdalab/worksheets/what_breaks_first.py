@@ -66,8 +66,8 @@ def answer(
         )
     figure = plot.application(
         found,
-        caption="The application at the most traffic that it can take. That traffic is rounded down to allow for "
-        "chance, so the bottleneck may not be quite full. Simulated with random arrivals, instant cold "
+        caption="The application at the most traffic that it can take. The bottleneck may not be quite full in this "
+        "run, because the peak varies from run to run. Simulated with random arrivals, instant cold "
         "starts and the default account limits. Bursts of traffic and slow cold starts would leave less headroom.",
     )
     caption = (

@@ -55,7 +55,13 @@ def answer(
         needs = ", ".join(f"`{key}`" for key in next(iter(plans.values())).needs)
         sentences = [f"This log does not show enough to simulate the function: it leaves {needs} unknown."]
     findings = [*report.findings, *(ll.check(template, parameters=parameters).findings if template else ())]
-    if problems := [f"In the function `{one.function}`: {one.title}" for one in findings if one.level == "problem"]:
+    problems = [
+        f"In {'the function' if one.function in (name, *scenario.functions) else 'another function,'} "
+        f"`{one.function}`: {one.title}"
+        for one in findings
+        if one.level == "problem"
+    ]
+    if problems:
         sentences.append(
             f"The template or the log also shows problems, which you should fix first. {'. '.join(problems)}."
         )
@@ -63,11 +69,10 @@ def answer(
         sentences.append(f"With only {len(log):,} calls in the log, take all this as a rough guide. Export more.")
 
     figure = plot.show(
-        plot.frontier(plans),
+        plot.frontier({f"Options for {label.lower()}": plan for label, plan in plans.items()}),
         alt="The monthly price against the p99 latency, for each level of traffic, with the target as a dashed line.",
-        caption="The diamond marks today's settings, and a ring marks the recommended settings. A dot shows the "
-        "cheapest settings that the search found for its p99 latency. There may be only one dot, inside the ring. "
-        "Simulated, with a model fitted to the log.",
+        caption="The diamond marks today's settings. Each dot is an option that the search found, and a ring marks the "
+        "recommended option. Simulated, with a model fitted to the log.",
     )
     today = next(iter(plans.values()))
     alternatives = (one.description for one in today.alternatives)

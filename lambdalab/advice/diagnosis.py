@@ -9,18 +9,18 @@ from typing import Any
 from lambdalab.advice.assessment import Assessment
 from lambdalab.advice.causes import Cause
 from lambdalab.advice.experiment import OverBudget
+from lambdalab.advice.explanation import Explanation
 from lambdalab.advice.findings import findings, gravest_first, settings
 from lambdalab.advice.findings.assumptions import with_ranges
-from lambdalab.advice.findings.blame import failures_not_judged, metric_of, with_causes
+from lambdalab.advice.findings.blame import metric_of, with_causes
 from lambdalab.advice.findings.from_run import data_from_run
-from lambdalab.advice.findings.template_words import in_template, with_fix_worded
+from lambdalab.advice.findings.template_words import with_fix_worded
 from lambdalab.advice.findings.workflows import failed_executions
 from lambdalab.advice.headroom import Headroom, headroom_of, with_next
 from lambdalab.advice.parameters import Parameter
 from lambdalab.advice.parameters.triggers import without_bad_records
-from lambdalab.advice.pasting import as_toml
 from lambdalab.advice.plan import Fix, Plan, does_no_harm, is_clearly_less, lessen, plan_to_cope
-from lambdalab.advice.sample import Metric, Sample
+from lambdalab.advice.sample import Metric
 from lambdalab.advice.savings import with_savings
 from lambdalab.advice.unknowns import Need, could_overturn
 from lambdalab.advice.workload import shown_horizon_s
@@ -29,11 +29,10 @@ from lambdalab.model.application import connected
 from lambdalab.model.function import function_of
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.traffic import Poisson
-from lambdalab.simulation.cost import total_usd
 from lambdalab.simulation.result import Result
 from lambdalab.support.errors import InputError
-from lambdalab.support.finding import P99_SHARE, Finding
-from lambdalab.support.formats import counted, dollars, number, percent, seconds
+from lambdalab.support.finding import Finding
+from lambdalab.support.formats import seconds
 from lambdalab.support.progress import counting_runs
 from lambdalab.templates.description import Template
 
@@ -205,7 +204,7 @@ class Diagnosis:
             return finding if self._is_accepted(finding) else replace(finding, set=changes)
         if changes:
             cautions = " ".join(dict.fromkeys(part.caution for part in parts if part.caution))
-            before, after = (self._figures(run, finding.function) for run in (self.result, self._run_with_plan))
+            before, after = (self._figures(run, finding.function) for run in (self.result, self.result_with_plan))
             return replace(finding, set=changes, fix=cautions, before=before, after=after)
         if finding.cause and self.copes_with_plan is not None:
             return replace(
@@ -223,7 +222,8 @@ class Diagnosis:
         return [_subject(finding), finding.cause, *(one.path for one in fixed if not near.isdisjoint(one.users))]
 
     @cached_property
-    def _run_with_plan(self) -> Result:
+    def result_with_plan(self) -> Result:
+        """The plain run again, with the plan's changes."""
         return self.experiment.plain_run(self.plan, is_judged=True)
 
     def _figures(self, run: Result, function: str) -> dict[str, Any]:
@@ -231,9 +231,6 @@ class Diagnosis:
             return {}
         month_usd = sum(run.charges(monthly=True, prices=self.prices)[function].values())
         return run.totals(self.prices)[function] | {"monthly_usd": month_usd}
-
-    def _month_usd(self, sample: Sample) -> float:
-        return total_usd(sample.month(), self.prices)
 
     def harms_of(self, finding: Finding) -> list[Metric]:
         """The shares of requests or invocations that a finding's fault hurts."""
@@ -254,58 +251,8 @@ class Diagnosis:
         return any(change.incident for change in self.assessment.scenario.changes)
 
     @property
-    def answer(self) -> str:
-        """The verdict in words. Failures that it does not count come first, or it would read as an all-clear."""
-        asked = "its traffic" if self.traffic == 1 else f"{number(self.traffic)} times today's traffic"
-        asked = "the incident" if self.replays_incident else asked
-        if self.copes is None:
-            return f"Whether it copes with {asked} is unknown"
-        if not self.copes:
-            return f"It does not cope with {asked}"
-        failures, apart = failures_not_judged(self.assessment)
-        return f"{failures} {apart}, it copes with {asked}" if failures else f"It copes with {asked}"
-
-    @property
-    @counting_runs("Trying the plan")
-    def effect(self) -> str:
-        """What the plan does, in a sentence or two. Empty if there is none, or it could not be tried."""
-        if self.copes is None or not self.plan:
-            return "No setting was found that lets it cope." if self.copes_with_plan is False else ""
-        before, after = self.experiment.largest({}), self.experiment.largest(self.plan)
-        old_failed, new_failed = (percent(one.share_of_flows("incomplete")) for one in (before, after))
-        sentences = []
-        if not self.copes and self.copes_with_plan:
-            sentences.append("With these changes it copes.")
-        elif not self.copes and self.copes_with_plan is False:
-            sentences.append("It still does not cope with these changes.")
-        if old_failed != new_failed:
-            sentences.append(f"Failed requests go from {old_failed} to {new_failed}.")
-        if self.copes_with_plan and not self.copes and after.share_of_flows("incomplete") >= P99_SHARE:
-            sentences.append(f"The {new_failed} that still fail are not caused by the load.")
-        if self.experiment.scenario.changes:
-            sentences += self._prevented()
-        if not self.replays_incident:
-            extra_usd = self._month_usd(after) - self._month_usd(before)
-            price = f"{dollars(abs(extra_usd))} {'more' if extra_usd > 0 else 'less'}"
-            month = "A month of such runs" if self.experiment.scenario.changes else "A month"
-            sentences.append(f"{month} costs {price if abs(extra_usd) >= 0.01 else 'the same'}.")
-        if needs := self.plan_needs:
-            sentences.append(f"Whether this plan is enough depends on {', '.join(one.path for one in needs)}.")
-            sentences += dict.fromkeys(one.supply for one in needs)
-        return " ".join(sentences)
-
-    def _prevented(self) -> list[str]:
-        """What the plan would have done for the function that failed most in a scenario with an incident."""
-        before, after = self.result.totals(), self._run_with_plan.totals()
-        name = max(before, key=lambda name: before[name]["failed"])
-        old, new = before[name]["failed"], after[name]["failed"]
-        return [f"{name}'s {counted(old, 'failure')} in this run would have been {new:,}."] if new < old else []
-
-    def plan_in_words(self, file_text: str = "") -> tuple[list[str], str]:
-        """The plan as the user would type it: edits of the template, and TOML for the scenario file with this text."""
-        edits = {path: in_template(self.template, path, value) for path, value in self.plan.items()}
-        others = {path: self.plan[path] for path, edit in edits.items() if not edit}
-        return list(filter(None, edits.values())), as_toml(self.experiment.scenario, self.plan, others, file_text)
+    def explanation(self) -> Explanation:
+        return Explanation(self)
 
     @cached_property
     def headroom(self) -> Headroom | None:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic_core import to_jsonable_python
 
-from lambdalab.advice import wording
 from lambdalab.advice.findings import incidents
 from lambdalab.advice.findings.data import FEWEST_TO_JUDGE, FunctionData, InvocationCounts, ReportData
 from lambdalab.advice.findings.from_run import report_data
@@ -84,7 +83,7 @@ class Contents:
         """The answer: whether a scenario copes or the exports hold an incident, and then what was found."""
         if self.diagnosis:
             found = tally(self.findings, listed)
-            return wording.answer(self.diagnosis, self.headroom) + (f" The report has {found}." if found else "")
+            return self.diagnosis.explanation.answer(self.headroom) + (f" The report has {found}." if found else "")
         if self.incidents:
             others = tally([one for one in self.findings if one.kind != "incident"], listed)
             count = len(self.incidents)

@@ -44,8 +44,9 @@ def parts(
     old = [one for one in findings if id(one) not in new_ids and one.level != "note" and not one.accepted]
     diagnosis = version.diagnosis
     yield [_verdict(version, base, to_act_on, accepted)]
-    if diagnosis and (to_act_on or diagnosis.needs) and (lines := wording.what_to_do(diagnosis, version.file_text)):
-        yield TextTable([[line] for line in lines], header=False)  # which keeps its lines as they are
+    to_do = diagnosis.explanation.what_to_do(version.file_text) if diagnosis and (to_act_on or diagnosis.needs) else []
+    if to_do:
+        yield TextTable([[line] for line in to_do], header=False)  # which keeps its lines as they are
     yield from _listed("The change", [_change(**change) for change in changes])
     groups = [group for group in alike(to_act_on) if verbose or group[0].level != "saving"]
     # A run that fails has many warnings, and the problem is what to read first.
@@ -110,7 +111,7 @@ def _verdict(version: Version, base: Version | None, new: list[Finding], accepte
     tally = f"{found or quiet} in {counted(len(version.functions), 'function')}{also}."
     if not version.diagnosis:
         return f"{where}{tally} Only the settings were checked, as no traffic is known."
-    answer = wording.answer(version.diagnosis, version.headroom)
+    answer = version.diagnosis.explanation.answer(version.headroom)
     if base:  # what the change does is then the question
         return f"{where}{tally} {answer}"
     return f"{answer} The check found {tally}" if found or accepted else answer

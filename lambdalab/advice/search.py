@@ -9,23 +9,21 @@ T = TypeVar("T")
 def first_holding(options: Sequence[T], holds: Callable[[T], bool], guess: int = 0) -> int | None:
     """The index of the first option that holds, if all after it hold too. None if not even the last does.
 
-    It strides outwards from a `guess`, and then bisects.
+    It strides outwards from a `guess`, and then bisects. So the last option is tried only if those before it fail.
 
     >>> first_holding(range(100), lambda count: count >= 37), first_holding(range(9), lambda count: False)
     (37, None)
     """
-    holds_at_guess = 0 <= guess < len(options) and holds(options[guess])
-    if not holds_at_guess and not (options and holds(options[-1])):
-        return None
-    failed, held, stride = -1, guess + 1 if holds_at_guess else len(options) - 1, 1
+    failed, held, stride = -1, len(options), 1
     while held - failed > 1:
+        guess = min(guess, len(options) - 1)
         index = guess if failed < guess < held else (failed + held) // 2
         if holds(options[index]):
             held, step = index, -stride
         else:
             failed, step = index, stride
         guess, stride = (index + step if index == guess else -1), 3 * stride
-    return held
+    return held if held < len(options) else None
 
 
 def fewest(groups: Sequence[Sequence[T]], suffice: Callable[[list[T]], bool]) -> list[T]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lambdalab as ll
+from lambdalab import theory
 from lambdalab.advice import diagnosis
 
 pytestmark = pytest.mark.filterwarnings("ignore::lambdalab.SetupWarning")
@@ -113,6 +114,13 @@ def test_a_fix_does_not_starve_a_neighbour():
     shared = shared.replace({"account.concurrency": 180})
     after = ll.simulate(shared.replace(found(shared)["throttles"].set)).totals()
     assert after["web"]["throttles"] + after["api"]["throttles"] <= 2
+
+
+def test_a_reservation_beside_a_busy_neighbour_is_raised_and_not_removed():
+    caller = ll.Function(duration_s=1, traffic=ll.Poisson(rate_per_s=150), steps=[ll.Step(calls="api", count=0.01)])
+    source = scenario(60, {"caller": caller}, duration_s=1, reserved=10, traffic=ll.Poisson(rate_per_s=20))
+    least = next(limit for limit in range(10, 100) if theory.erlang_b(21.5, limit) < 0.001)
+    assert least <= ll.diagnose(source).set["api.reserved"] <= 1.4 * least
 
 
 def test_less_memory_is_advised_only_where_it_is_known_to_be_no_slower():

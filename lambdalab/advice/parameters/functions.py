@@ -6,6 +6,7 @@ from lambdalab.advice.parameters.parameter import Parameter, is_ever_set, once, 
 from lambdalab.advice.remedies import (
     POLLER_OVERSHOOT,
     Remedy,
+    concurrency_needed,
     gentler_workflows,
     ladder,
     more_memory,
@@ -55,7 +56,7 @@ def _reservation(scenario: Scenario, name: str, users: tuple[str, ...]) -> Itera
         return
     queues = [one for one in users if isinstance(scenario.sources()[one].trigger, SQS)]
 
-    def remedies(_: Sample) -> Iterator[Remedy]:
+    def remedies(uncapped: Sample) -> Iterator[Remedy]:
         if reserved == 1 and all(schedule_period_s(scenario.sources()[one]) for one in users):
             return  # it is there to keep a schedule's runs apart
         if queues and reserved:  # the pollers know nothing of a reservation
@@ -64,7 +65,8 @@ def _reservation(scenario: Scenario, name: str, users: tuple[str, ...]) -> Itera
             options = [{key: value for cap in together for key, value in cap.items()} for together in caps]
             yield Remedy(options, "That limits the pollers themselves, so nothing is throttled.", overshoots=True)
         yield from gentler_workflows(scenario, users)
-        yield Remedy(raised(scenario, path), CHECK_DOWNSTREAM)
+        # A reservation far above its need would take the whole account from the other functions.
+        yield Remedy(raised(scenario, path, 2 * concurrency_needed(uncapped, name)), CHECK_DOWNSTREAM)
         yield Remedy([throughout(scenario, path, None)], CHECK_DOWNSTREAM)
 
     label, throttles = (

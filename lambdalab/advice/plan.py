@@ -59,10 +59,16 @@ def plan_to_cope(judge: Judge, plan: Plan, among: Sequence[Parameter], spare: fl
     found = _remedied(quick, plan, among, spare, by_part=True)
     if found and confirming.copes(found.changes):
         return found
-    if found:  # the search was misled by luck, so each of its steps is now confirmed
-        found = _remedied(quick, plan, among, spare, confirming)
-    # Or no margin is to be had, and the best estimate on both sets of seeds must do.
-    return found or _remedied(judge, plan, among, spare, replace(confirming, caution=0))
+    # If the search was misled by luck, each of its steps is now confirmed.
+    if found and (found := _remedied(quick, plan, among, spare, confirming)):
+        return found
+
+    # No margin is to be had, so the best estimate on both sets of seeds must do.
+    confirming = replace(confirming, caution=0)
+    found = _remedied(judge, plan, among, spare, by_part=True)
+    if found and judge.copes(found.changes) and confirming.copes(found.changes):
+        return found
+    return _remedied(judge, plan, among, spare, confirming)
 
 
 def _remedied(

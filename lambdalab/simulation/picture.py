@@ -197,7 +197,7 @@ def _function(result: Result, name: str, totals: Mapping[str, Any]) -> Box:
         gauges.append(_gauge("account.concurrency", peak, scenario.unreserved(), "unreserved concurrency"))
     load = [_rate(totals["requests"], result)]
     load += [f"p99 {seconds(totals['latency_p99_s'])}"] * bool(totals["succeeded"])
-    depth = int(result.tallies[name].periods["backlog"].max(initial=0))
+    depth = totals["peak_backlog"]
     load += [f"up to {depth:,} waiting"] * bool(depth and any(isinstance(one, SQS) for one in triggers.values()))
     troubles = {
         "failed": totals["failed"] / max(totals["requests"], 1),

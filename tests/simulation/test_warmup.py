@@ -1,9 +1,12 @@
 """A warm-up is left out of the totals, and changes nothing about the run."""
 
+import re
+
 import pandas as pd
 import pytest
 
 import lambdalab as ll
+from lambdalab.simulation.picture import picture
 from lambdalab.support.errors import InputError
 
 
@@ -56,3 +59,11 @@ def test_a_warmup_must_end_before_the_horizon():
         ll.simulate(
             ll.Scenario(functions={"f": ll.Function(duration_s=1, traffic=ll.Burst(size=1))}, horizon_s=10), warmup_s=10
         )
+
+
+def test_the_picture_leaves_out_a_backlog_that_cleared_in_the_warm_up():
+    traffic = ll.Mix(of=[ll.Burst(size=500, at_s=1), ll.Burst(size=50, at_s=400)])
+    worker = ll.Function(duration_s=0.1, trigger=ll.SQS(batch_size=1, maximum_concurrency=2), traffic=traffic)
+    scenario = ll.Scenario(functions={"worker": worker}, horizon_s=600)
+    waiting = re.search(r"up to (\d+) waiting", picture(ll.simulate(scenario, seed=1, warmup_s=300)))
+    assert 45 <= int(waiting[1]) <= 50

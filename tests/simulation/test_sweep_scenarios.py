@@ -12,6 +12,7 @@ import pytest
 import lambdalab as ll
 from lambdalab.cli import main
 from lambdalab.simulation import workers
+from lambdalab.simulation.simulate import simulate_variant
 
 FILE = """
 format = 1
@@ -185,14 +186,12 @@ def test_the_scenario_file_is_never_overwritten(command, file):
 
 @pytest.mark.parametrize(("stop", "status"), [(KeyboardInterrupt, 130), (MemoryError, 1)])
 def test_finished_points_are_given_after_a_stop(command, monkeypatch, stop, status):
-    simulate = ll.simulate
-
-    def stopping(scenario, **options):
+    def stopping(scenario, seed):
         if scenario.functions["api"].reserved == 3:
             raise stop
-        return simulate(scenario, **options)
+        return simulate_variant(scenario, seed)
 
-    monkeypatch.setattr(sys.modules[simulate.__module__], "simulate", stopping)
+    monkeypatch.setattr(sys.modules[simulate_variant.__module__], "simulate_variant", stopping)
     code, out, error = command("--vary", "api.reserved=1:4:1", "--json")
     assert (code, [row["api.reserved"] for row in json.loads(out)]) == (status, [1, 1, 2, 2])
     assert "only the finished points" in error

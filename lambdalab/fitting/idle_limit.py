@@ -13,7 +13,7 @@ from lambdalab.fitting.estimates import Estimates
 from lambdalab.model.distributions import Uniform
 from lambdalab.model.platform import Platform
 from lambdalab.observations.calls import Calls
-from lambdalab.support.formats import counted, rounded, seconds
+from lambdalab.support.formats import rounded, seconds
 
 SHORTEST_PAUSE_S = 30.0  # no limit is looked for below this
 LEAST_GAIN = 5  # pauses that a limit must explain and the preset cannot. Fewer may be deployments or old age
@@ -34,8 +34,8 @@ def fit_idle_limit(logs: Iterable[Calls]) -> Estimates:
     low, high = np.searchsorted(pauses_s, [preset.idle_s.low, preset.idle_s.high])
     best = int(unexplained.argmin())
     if unexplained[best] + LEAST_GAIN > lost_before[low] + kept_after[high]:
-        pauses = counted(len(pauses_s), "logged pause")
-        estimates.assumed("idle_s", None, f"the default, which agrees with {pauses} between calls")
+        usual = f"{seconds(preset.idle_s.low)} to {seconds(preset.idle_s.high)}"
+        estimates.assumed("idle_s", None, f"Lambda keeps an idle environment for {usual}; no log shows otherwise")
         return estimates
     if best == len(pauses_s):
         estimates.assumed(

@@ -80,14 +80,14 @@ def simple_traffic(arrivals_s: np.ndarray, window: Window, tick_s: float) -> Can
 def in_clumps(model: RateModel, clumping: Clumping | None, tick_s: float) -> Candidate:
     """The traffic with this rate and these clumps, and its evidence."""
     if not clumping:
-        return of_kind(Traffic, model.settings), f"no clumps; {model.evidence}"
+        return of_kind(Traffic, model.settings), f"requests arrive one by one; {model.evidence}"
     resolved = clumping.spread_s > RESOLVED_TICKS * tick_s
     spread_s = rounded(math.sqrt(clumping.spread_s**2 - tick_s**2), 2) if resolved else 0.0
     if model.settings["kind"] == "poisson":
         settings = {"kind": "clumps", "size": clumping.size, "spread_s": spread_s}
     else:
         settings = {"clump_size": clumping.size, "clump_spread_s": spread_s}
-    clumps = f"clumps: a request comes with {clumping.companions:,.1f} others on average"
+    clumps = f"each request arrives together with {clumping.companions:,.1f} others, on average"
     return of_kind(Traffic, model.settings | settings), f"{clumps}; {model.evidence}"
 
 

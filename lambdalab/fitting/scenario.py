@@ -190,7 +190,9 @@ def _fit_application(
     tables |= {("workflows", name): estimates for name, estimates in graph.workflows.items()}
     notes = exports.notes + _notes_of(functions) + graph.notes
     if unlogged := [name for name in template.functions if ("functions", name) not in tables]:
-        notes.append(f"No log gives the times and traffic of {', '.join(unlogged)}; add them to the scenario.")
+        notes.append(
+            f"There is no log of {', '.join(unlogged)}. Add one, or write `duration_s` and `traffic` in the scenario."
+        )
         tables |= {("functions", name): estimates for name, estimates in not_seen(template, unlogged).items()}
     file = ScenarioFile(None, _settings_of(_with_unknown_listed(tables)), template.paths, parameters)
     return Fit(file.scenario(template), notes, tables, backtests, as_logged, (file, template))

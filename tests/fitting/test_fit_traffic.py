@@ -37,7 +37,7 @@ def test_a_coarse_clock_makes_no_clumps(rate_per_s, clock):
 def test_page_loads_keep_their_clumps_and_so_their_throttles(clock):
     log = clock(logged(traffic=ll.Clumps(rate_per_s=0.3, size=6), duration_s=0.02, init_s=0))
     found = ll.explain_fit(log, reserved=2)
-    assert "clumps: a request comes with" in found.values().loc["api.traffic", "evidence"]
+    assert "each request arrives together with" in found.values().loc["api.traffic", "evidence"]
     assert ll.simulate(found.scenario).totals()["api"]["throttle_share"] == pytest.approx(4 / 6, abs=0.02)
 
 

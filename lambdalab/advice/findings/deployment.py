@@ -65,8 +65,8 @@ def deployment(data: FunctionData) -> Iterator[Finding]:
         "deployment",
         first.level if worse else "note",
         _title(first),
-        f"{_cause(before, after)}{when}. Between the {len(before):,} invocations before and the {len(after):,} after, "
-        f"{'; '.join(changed)}.",
+        f"{_what_changed(before, after, when)} Between the {len(before):,} invocations before and the "
+        f"{len(after):,} after, {'; '.join(changed)}.",
         "Find what that deployment changed, or roll it back."
         if worse
         else "Older figures do not describe today's code.",
@@ -91,13 +91,12 @@ def _title(shift: Shift) -> str:
     return f"A deployment took {shift.label} from {shift.spell(shift.before)} to {shift.spell(shift.after)}"
 
 
-def _cause(before: Calls, after: Calls) -> str:
+def _what_changed(before: Calls, after: Calls, when: str) -> str:
     old, new = (dict(calls[-1:].by("version")) for calls in (before, after))
-    what = (
-        "New code or settings first served" if old.keys() == new.keys() else f"Version {next(iter(new))} first served"
-    )
+    what = "New code or settings" if old.keys() == new.keys() else f"Version {next(iter(new))}"
     old_mb, new_mb = before.memory_mb[-1], after.memory_mb[-1]
-    return f"{what}, with {number(new_mb)} MB in place of {number(old_mb)}," if abs(new_mb - old_mb) > 0 else what
+    memory = f" Memory went from {number(old_mb)} MB to {number(new_mb)} MB." if abs(new_mb - old_mb) > 0 else ""
+    return f"{what} went live{when}.{memory}"
 
 
 def _shifts(before: Calls, after: Calls) -> Iterator[Shift]:

@@ -137,11 +137,12 @@ def _oversized(data: FunctionData, calls: Calls, size_mb: float, peak_mb: float)
         smaller_mb = max(enough_mb, _size_from(_fast_enough_mb(data, calls, size_mb, data.timeout_s)))
         if not smaller_mb < size_mb or _needs_its_speed(data):
             return
-    evidence, saving_usd, at_most = f"No invocation of {len(calls):,} used more than {number(peak_mb)} MB.", None, ""
+    evidence, saving_usd, at_most = f"At this size, no invocation used more than {number(peak_mb)} MB.", None, ""
     if month := data.month or data.most_month:
         saving_usd = month.cost_usd(data.prices) - month.resized(smaller_mb / size_mb).cost_usd(data.prices)
-        at_most = f"{smaller_mb:,} MB would save {dollars(saving_usd)} a month at most, if it were no slower"
-        at_most += f", and {data.month_if}." if data.month_if else "."
+        at_most = f"Below {smaller_mb:,} MB, its slowest calls could time out. " if smaller_mb > enough_mb else ""
+        at_most += f"A cut to {smaller_mb:,} MB would save at most {dollars(saving_usd)} a month"
+        at_most += f", {data.month_if}." if data.month_if else "."
     is_known = _cpu_share(data) is not None and data.timeout_s and not data.month_if
     evidence = evidence if is_known else f"{evidence} {at_most}".strip()
     if is_known:  # the plan replaces this, if it finds a size that is no slower

@@ -10,7 +10,7 @@ import numpy as np
 
 from lambdalab.aws.invocations import FIRST_KINDS
 from lambdalab.fitting.estimates import Estimates
-from lambdalab.model.distributions import Uniform
+from lambdalab.model.distributions import Uniform, mean_of
 from lambdalab.model.platform import Platform
 from lambdalab.observations.calls import Calls
 from lambdalab.support.formats import rounded, seconds
@@ -34,8 +34,8 @@ def fit_idle_limit(logs: Iterable[Calls]) -> Estimates:
     low, high = np.searchsorted(pauses_s, [preset.idle_s.low, preset.idle_s.high])
     best = int(unexplained.argmin())
     if unexplained[best] + LEAST_GAIN > lost_before[low] + kept_after[high]:
-        usual = f"{seconds(preset.idle_s.low)} to {seconds(preset.idle_s.high)}"
-        estimates.assumed("idle_s", None, f"Lambda keeps an idle environment for {usual}; no log shows otherwise")
+        usual = f"Lambda keeps an idle environment for about {mean_of(preset.idle_s) / 60:.0f} minutes"
+        estimates.assumed("idle_s", None, f"{usual}, and the logs agree or cannot tell")
         return estimates
     if best == len(pauses_s):
         estimates.assumed(

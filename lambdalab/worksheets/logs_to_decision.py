@@ -1,6 +1,7 @@
 """From a function's log to its settings: report, fit, backtest and recommend."""
 
 import os
+import re
 from typing import Any, cast
 
 import pandas as pd
@@ -55,16 +56,9 @@ def answer(
         needs = ", ".join(f"`{key}`" for key in next(iter(plans.values())).needs)
         sentences = [f"This log does not show enough to simulate the function: it leaves {needs} unknown."]
     findings = [*report.findings, *(ll.check(template, parameters=parameters).findings if template else ())]
-    problems = [
-        f"In {'the function' if one.function in (name, *scenario.functions) else 'another function,'} "
-        f"`{one.function}`: {one.title}"
-        for one in findings
-        if one.level == "problem"
-    ]
-    if problems:
-        sentences.append(
-            f"The template or the log also shows problems, which you should fix first. {'. '.join(problems)}."
-        )
+    own = (name, *scenario.functions)
+    if problems := [one.title for one in findings if one.level == "problem" and one.function in own]:
+        sentences.append(f"The function also has problems, which you should fix first. {'. '.join(problems)}.")
     if len(log) < _FEW_INVOCATIONS:
         sentences.append(f"With only {len(log):,} calls in the log, take all this as a rough guide. Export more.")
 
@@ -76,9 +70,11 @@ def answer(
     )
     today = next(iter(plans.values()))
     alternatives = (one.description for one in today.alternatives)
-    notes = dict.fromkeys([*alternatives, *log.attrs["notes"], *found.notes, *today.notes])
+    others = found.scenario.functions.keys() - scenario.functions.keys()
+    of_the_fit = (note for note in found.notes if others.isdisjoint(re.findall(r"[\w-]+", note)))
+    notes = dict.fromkeys([*alternatives, *log.attrs["notes"], *of_the_fit, *today.notes])
     tables = [settings_table({f"{label}:": plan for label, plan in plans.items()})] if simulated else []
-    tables += [findings_table(report), backtest_table(found.backtest(seed=seed)), values_table(found, scenario)]
+    tables += [backtest_table(found.backtest(seed=seed)), assumptions_table(found, scenario)]
     tables += [plot.table(pd.DataFrame({"Notes": list(notes)}))] if notes else []
     return Answer(sentences, figure, tables, pd.concat({label: plan.summary for label, plan in plans.items()}))
 
@@ -96,36 +92,29 @@ def diagnosis(log: pd.DataFrame, scenario: ll.Scenario) -> ll.Report:
     return ll.diagnose(log, **known)
 
 
-def findings_table(report: ll.Report) -> Html:
-    rows = [(f"{one.level.capitalize()}: {one.kind.replace('_', ' ')}", one.evidence) for one in report.findings]
-    frame = pd.DataFrame(rows or [("None", "Nothing stands out.")], columns=["Finding", "Evidence"])
-    return plot.table(frame, caption="What the report finds in the log, the most serious first.")
-
-
 def backtest_table(backtest: pd.DataFrame) -> Html:
     return plot.table(
-        backtest.droplevel(0).rename(index=heading),
+        backtest.droplevel(0).drop("first_invocations", errors="ignore").rename(index=heading),
         columns={
             "logged": "In the log",
-            "replayed": "Model, with the log's arrival times",
-            "fitted": "Model, with fitted traffic",
+            "replayed": "Model, replaying the log's calls",
+            "fitted": "Model, with made-up calls at the same rate",
         },
         caption="The backtest. The model's figures are means of several simulated runs. If the log covers several "
         "versions of the function, only the newest version is compared.",
     )
 
 
-def values_table(found: ll.Fit, scenario: ll.Scenario) -> Html:
-    """The main settings of the scenario's function, and where each came from."""
-    values = found.values().sort_values("source", kind="stable")
+def assumptions_table(found: ll.Fit, scenario: ll.Scenario) -> Html:
+    """The settings that neither the log nor the template gave."""
+    values = found.values().query("source == 'assumed'")
     own = values.index.str.startswith((*(f"{name}." for name in scenario.functions), "account.", "platform.idle_s"))
     values = values[own & ~values.index.str.endswith(_MINOR)]
-    # A distribution is too long for the table, so it goes by the name of its kind.
-    kinds = values.value.str.extract(r'kind = "([\w-]+)"', expand=False).fillna(values.value.str.strip('"'))
     frame = pd.DataFrame(
         {
-            "Setting": [f"`{str(path).rpartition('.')[2]}` {value}" for path, value in kinds.items()],
-            "Evidence": (values.source.str.capitalize() + ": " + values.evidence).to_numpy(),
+            "Setting": [f"`{path}`" for path in values.index],
+            "Value": values.value.to_numpy(),
+            "Reason": values.evidence.to_numpy(),
         }
     )
-    return plot.table(frame, caption="The main values in the model, and where each came from.")
+    return plot.table(frame, caption="What the model assumes, because neither the log nor the template shows it.")

@@ -118,7 +118,7 @@ def test_the_dashboard_misses_just_the_throttles():
 def test_the_table_of_settings_shows_snapstart_where_it_is_the_answer():
     answer = run("logs-to-decision", growth=1)
     assert "SnapStart." in answer.text
-    assert "In another function, `Fulfil`" in answer.text
+    assert "Fulfil" not in answer.text
     assert re.search(r"SnapStart +– +turn on", answer.tables[0].text)
 
 

@@ -64,8 +64,9 @@ def answer(rate_per_s: float, duration_s: Duration, target_share: float, seed: i
             "some seconds are busier than the average."
         )
     elif at_mean < enough:
+        bound = "at least" if at_mean < for_rate else "about"  # the formula ignores the request rate limit
         sentences.append(
-            f"A limit of {at_mean:,} would throttle at least {percent(rows[_FORMULA][at_mean])} of requests."
+            f"A limit of {at_mean:,} would throttle {bound} {percent(rows[_FORMULA][at_mean])} of requests."
         )
     if simulated and (grouped := rows[_GROUPS][enough]) > target_share:
         sentences.append(
@@ -87,7 +88,7 @@ def answer(rate_per_s: float, duration_s: Duration, target_share: float, seed: i
     )
     plot.reference(ax, "advised limit", x=enough)
     basis = (
-        "The two solid lines are simulated, so they vary a little by chance."
+        "The solid lines are simulated. They hide the dotted line where they agree with it."
         if simulated
         else "This traffic was not simulated."
     )

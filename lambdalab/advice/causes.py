@@ -31,10 +31,10 @@ class Cause(NamedTuple):
 def causes(judge: Judge, changes: Changes, load: float = 1, among: Sequence[Parameter] | None = None) -> list[Cause]:
     """The causes of a variant's failure, the most harmful first. Empty if no parameter explains it."""
     needed = in_the_way(judge, changes, load, judge.parameters if among is None else among)
+    whole = judge.for_curing(changes, load)
 
     def violations_of(cause: Parameter) -> list[Violation]:
         alone = {**changes, **lifted(other for other in needed if other is not cause)}
-        whole = judge.for_curing(changes, load)
         if len(needed) == 1:
             return whole.violations(alone, load)
         # Its own flows, and those that it can starve, take far less than a run of the whole for each cause.

@@ -88,7 +88,7 @@ def answer(rate_per_s: float, duration_s: Duration, target_share: float, seed: i
     )
     plot.reference(ax, "advised limit", x=enough)
     basis = (
-        "The solid lines are simulated. They hide the dotted line where they agree with it."
+        "The solid lines are simulated. One of them may cover the formula's dotted line."
         if simulated
         else "This traffic was not simulated."
     )

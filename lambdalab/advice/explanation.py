@@ -12,6 +12,7 @@ from lambdalab.support.display import wrapped
 from lambdalab.support.finding import P99_SHARE
 from lambdalab.support.formats import counted, dollars, number, percent, printable
 from lambdalab.support.progress import counting_runs
+from lambdalab.templates.wording import in_the_sender
 
 if TYPE_CHECKING:
     from lambdalab.advice.diagnosis import Diagnosis
@@ -49,12 +50,13 @@ class Explanation:
         return [f"{', '.join(own)}: {supply}" for supply, own in paths.items()]
 
     def plan_as_typed(self, file_text: str) -> tuple[list[str], str]:
-        """The plan as the user would type it: edits of the template, and TOML for the scenario file with this text."""
+        """The plan as the user would type it: edits of template and code, and TOML for a scenario file of this text."""
         diagnosis = self._diagnosis
         plan = diagnosis.plan
-        edits = {path: in_template(diagnosis.template, path, value) for path, value in plan.items()}
-        others = {path: plan[path] for path, edit in edits.items() if not edit}
-        return list(filter(None, edits.values())), as_toml(diagnosis.experiment.scenario, plan, others, file_text)
+        held = {path: in_template(diagnosis.template, path, value) for path, value in plan.items()}
+        edits = [str(edit) for path in plan if (edit := held[path] or in_the_sender(path, plan[path]))]
+        others = [path for path in plan if not held[path]]
+        return edits, as_toml(diagnosis.experiment.scenario, plan, others, file_text)
 
     def what_to_do(self, file_text: str) -> list[str]:
         """For a terminal: what would settle the verdict, and the plan. TOML is left unwrapped, for pasting."""
@@ -64,7 +66,7 @@ class Explanation:
         if self._diagnosis.plan:
             edits, toml = self.plan_as_typed(file_text)
             lines += [""] if lines else []
-            lines += ["What to do:", *(line for edit in edits for line in wrapped(f"- Set {edit}."))]
+            lines += ["What to do:", *(line for edit in edits for line in wrapped(f"- {edit}."))]
             if toml:
                 lines += wrapped(f"- {self.WHERE_TO_PASTE}")
                 lines += [f"      {printable(line)}".rstrip() for line in toml.splitlines()]

@@ -56,7 +56,7 @@ def as_toml(scenario: Scenario, plan: Changes, paths: Iterable[str], file_text: 
         for keys, value in values.items():
             key = ".".join(map(quoted, keys[len(table) :]))
             if value is None or is_change or layout.spreads_out(keys):
-                lines.append(f"# take out all that sets {key} now")
+                lines.append(f"# remove the lines that set {key} today")
             if value is not None:
                 lines += assignment(key, value)
         blocks.append("\n".join(lines))

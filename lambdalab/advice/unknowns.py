@@ -36,6 +36,12 @@ _SUPPLY = {
     "traffic.rate_per_s": "Fit its log with the metrics that count its requests. lambdalab collect gets both.",
     "trigger.filter_share": "Give filter_share on the trigger: the share of events that passes its filter.",
     "trigger.authorizer.tokens": "Give tokens on the authorizer: how many callers' tokens are in use at a time.",
+    "trigger.fifo_groups": "Write trigger.fifo_groups = COUNT in the scenario, and do not list it in `unknown`. "
+    "It is the number of different MessageGroupId values that the senders use at a time.",
+    "trigger.keys": "Write trigger.keys = COUNT in the scenario, and do not list it in `unknown`. "
+    "It is the number of different partition keys that the senders use at a time.",
+    "trigger.shards": "Write trigger.shards = COUNT in the scenario, and do not list it in `unknown`. "
+    "It is the number of open shards that the stream has now.",
     "trigger.routes": "Give routes on the trigger: all of its requests, divided by those of its busiest route.",
     "duration_s": "Give duration_s in the scenario, and do not list it in `unknown`. Or fit more of its log.",
     "duration_s.median": _FEW_CALLS,
@@ -66,8 +72,8 @@ class UnknownRange(NamedTuple):
 
 def need_of(scenario: Scenario, source: str, key: str) -> Need:
     """How to supply one key of a source."""
-    of_trigger = f"Run lambdalab fit with a whole --trigger, {_FROM_TEMPLATE}." if key.startswith("trigger.") else None
-    supply = _SUPPLY.get(key) or of_trigger or f"Give {key} in the scenario, and take it out of `unknown`."
+    or_fit = " Or, if a template has it, run lambdalab fit with --template." if key.startswith("trigger.") else ""
+    supply = _SUPPLY.get(key) or f"Give {key} in the scenario, and take it out of `unknown`.{or_fit}"
     return Need(scenario.path_of(source, key), supply)
 
 

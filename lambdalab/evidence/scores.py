@@ -136,7 +136,12 @@ def scorecard() -> pd.DataFrame:
         ),
         ("SQS: dead letters caused by throttles", "One run, 2023", dead, "No, but we guessed the sending rate"),
         ("SQS: wait with a short batch window", "One report, undated", span(scored("sqs_window").error), "No"),
-        ("Calls beyond provisioned concurrency", "One report, undated", spilt, "No, but we guessed the test's length"),
+        (
+            "Number of calls that overflow provisioned concurrency",
+            "One user's load test, undated",
+            spilt,
+            "No, but we guessed that the user's counts cover one minute",
+        ),
         ("Waits between asynchronous retries", "One event, 2025", span(scored("async_retries").error), "No"),
         ("Median time to deliver an event", "Three experiments, 2022 to 2024", span(medians.error), "Yes"),
         ("Median time to deliver from SQS", "A second experiment, 2022", span(second_sqs.error), "No"),

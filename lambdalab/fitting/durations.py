@@ -157,7 +157,9 @@ def _fit_duration(estimates: Estimates, times_s: np.ndarray, censored: int, time
 def _fit_first_call(estimates: Estimates, first_s: np.ndarray, warm_s: np.ndarray) -> float:
     """Fit `first_call_s`, and return the typical extra time."""
     if not len(first_s):
-        estimates.not_fitted("first_call_s", 0.0, "the log has no first call that is apart from its init")
+        estimates.not_fitted(
+            "first_call_s", 0.0, "no cold start in the log gives the handler's time separately from the init time"
+        )
         return 0.0
     warm_s = np.sort(warm_s)
     (warm_low, warm_mid, warm_high), (low, mid, high) = (np.quantile(s, [0.25, 0.5, 0.75]) for s in (warm_s, first_s))

@@ -21,7 +21,7 @@ from lambdalab.templates.reading import Location, read_template
 from lambdalab.templates.resources import LATEST, Property
 from lambdalab.templates.size_limits import DRAFTS
 from lambdalab.templates.values import MappingStart, as_number, text_of
-from lambdalab.templates.wording import key_of, property_value, spelt
+from lambdalab.templates.wording import in_the_sender, key_of, property_value, spelt
 
 _BOM = "\ufeff"
 _BUILD_FOLDERS = {"cdk.out", ".aws-sam", ".serverless", ".terraform"}
@@ -63,8 +63,8 @@ def patch(
     for path, value in plan.items():
         own = _one_spelling(draft.template, path)
         if own in draft.reasons and not _holds(draft.read_back, own, draft.plan[own]):
-            edit = spelt(draft.template, own, value)
-            change = edit.text if edit else f"{path} = {plain(value)!r}"
+            edit = spelt(draft.template, own, value) or in_the_sender(own, value)
+            change = str(edit or (f"Remove {path}" if value is None else f"Set {path} = {plain(value)!r}"))
             unplaced.append(Unplaced(path, value, change, draft.reasons[own], edit and edit.place))
     placed = {path: value for path, value in plan.items() if path not in {one.path for one in unplaced}}
     diff = ""

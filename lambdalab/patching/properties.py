@@ -6,16 +6,15 @@ from typing import Any
 from lambdalab.aws import cfn
 from lambdalab.patching.editing import NotPlaced
 from lambdalab.templates.description import Template
-from lambdalab.templates.resources import Property
+from lambdalab.templates.resources import LATEST, Property
 from lambdalab.templates.values import mentioned, text_of
-from lambdalab.templates.wording import key_of, property_value
+from lambdalab.templates.wording import in_the_sender, key_of, property_value
 
 ALIAS_NAME = "live"
 _UNITS = {"write_units": "WriteCapacityUnits", "read_units": "ReadCapacityUnits"}
 _BY_HAND = {
     "trigger.on_failure": "it needs a queue or a topic to send to, and permission to send",
     "trigger.gateway": "it needs another kind of API",
-    "snapstart": "it needs a published version, and code that is safe to restore",
     "ProcessorConfig": "a distributed Map needs permission to start executions",
 }
 
@@ -29,7 +28,9 @@ def properties_for(template: Template, path: str, plan: Mapping[str, Any]) -> Wr
         return _billing_mode(template, path.removesuffix(key.removeprefix("table.")), plan)
     if path.startswith("account."):
         raise NotPlaced("it is a quota of the account, so ask for it in Service Quotas")
-    if not setting:
+    if in_the_sender(path, value):
+        raise NotPlaced("no template holds this setting")
+    if not setting or not setting.is_writable:
         raise NotPlaced("no template that was read holds this setting")
     if why := _BY_HAND.get(key) or _BY_HAND.get(setting.name):
         raise NotPlaced(why)
@@ -40,6 +41,8 @@ def properties_for(template: Template, path: str, plan: Mapping[str, Any]) -> Wr
             return [(setting, value or ALIAS_NAME)]
         case "qualifier":
             raise NotPlaced("its trigger has to name another alias")
+        case "snapstart":
+            raise NotPlaced(_why_not_snapstart(template, name))
         case "provisioned":
             return _provisioned(template, name, setting, value) + writes
         case "trigger.max_receive_count" if not setting.stated or value is None:
@@ -50,6 +53,14 @@ def properties_for(template: Template, path: str, plan: Mapping[str, Any]) -> Wr
         case "type" if setting.syntax != "terraform" and template.workflows[name].resource.has("StateMachineName"):
             raise NotPlaced("a new type replaces the state machine, so CloudFormation needs a new name for it too")
     return writes
+
+
+def _why_not_snapstart(template: Template, name: str) -> str:
+    function, why = template.functions[name], "you must check that the code is safe to restore from a snapshot"
+    has_version = any(trigger.target.qualifier != LATEST for trigger in function.triggers)
+    if has_version or function.resource.has("AutoPublishAlias"):
+        return why
+    return f"{why}, and publish a version for its triggers to invoke"
 
 
 def _provisioned(template: Template, name: str, setting: Property, value: Any) -> Writes:

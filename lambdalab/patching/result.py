@@ -14,7 +14,7 @@ from lambdalab.templates.values import Place
 
 
 class Unplaced(NamedTuple):
-    """A change to make by hand: its path and value in the plan, the same in the template's words, and why."""
+    """A change to make by hand: its path and value in the plan, the same as an instruction, and why."""
 
     path: str
     value: Any
@@ -74,7 +74,7 @@ class Patch:
         lines = [f"Make {counted(len(self.unplaced), 'change')} by hand before you deploy:"]
         for one in self.unplaced:
             place = f" ({one.place})" if one.place else ""
-            lines.append(f"  Set {one.change}{place}. This is not in the patch, because {one.reason}.")
+            lines.append(f"  {one.change}{place}. This is not in the patch, because {one.reason}.")
         return "\n".join(lines)
 
 

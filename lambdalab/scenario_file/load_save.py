@@ -15,7 +15,7 @@ from lambdalab.model.base import FieldError, Model
 from lambdalab.model.scenario import Scenario
 from lambdalab.scenario_file.toml_text import assignment, heading
 from lambdalab.support.errors import InputError, SetupWarning
-from lambdalab.support.formats import some_of
+from lambdalab.support.formats import listed, some_of
 from lambdalab.templates.description import Template
 
 FORMAT = 1
@@ -76,8 +76,9 @@ def load_scenario(path: str | os.PathLike[str]) -> Scenario:
     scenario = file.scenario(template)
     if template and (lacking := [name for name, function in template.functions.items() if function.lacking]):
         keys = dict.fromkeys(key for name in lacking for key in template.functions[name].lacking)
-        message = f"{some_of(lacking, 5)}: neither {path} nor its template gives {', '.join(keys)}"
-        warnings.warn(f"{message}; add them. Until then they are guesses, and unknown traffic is none", SetupWarning, 2)
+        message = f"{some_of(lacking, 5)}: add {listed(list(keys))} to {path}. The simulation guesses what is missing"
+        no_traffic = ", and takes missing traffic to be 0" if any(key.endswith("traffic") for key in keys) else ""
+        warnings.warn(message + no_traffic, SetupWarning, 2)
     return scenario
 
 

@@ -14,6 +14,7 @@ from lambdalab.templates.deliveries import EventDelivery, deliveries
 from lambdalab.templates.description import DeclaredFunction, DeclaredTrigger, Settings, Template, joined
 from lambdalab.templates.gateways import Gateways
 from lambdalab.templates.polled import polled_triggers
+from lambdalab.templates.properties import malformed
 from lambdalab.templates.provisioning import provisions
 from lambdalab.templates.pushed import pushed_triggers
 from lambdalab.templates.resources import Acceptance, Omission, Property, Refusal, Resource, same_version
@@ -22,6 +23,7 @@ from lambdalab.templates.tables import Tables
 from lambdalab.templates.unread import unread_limits
 from lambdalab.templates.values import Unknown, as_list, as_number, doubt_in, reference, text_of
 from lambdalab.templates.wiring import Senders
+from lambdalab.templates.wording import key_of
 from lambdalab.templates.workflows import Workflows
 
 
@@ -55,6 +57,8 @@ def describe(stack: Stack, paths: list[Path]) -> Template:
         resources=stack.resources,
     )
     template.accepted = _accepted(stack, template)
+    for path, setting in template.settings().items():
+        stack.refusals += malformed(path.partition(".")[0], key_of(path), setting)
     _share_out_refusals(stack, template)
     return template
 
@@ -156,7 +160,7 @@ def _refused_snapstart(function: Resource, settings: Settings) -> list[Refusal]:
         return []
     why = f"The runtime {runtime.value} has no SnapStart."
     fix = "Remove it, or deploy the function as a container image."
-    return [Refusal(function.label, settings["snapstart"], why, fix)]
+    return [Refusal(function.label, settings["snapstart"], why, fix, "snapstart")]
 
 
 def _settings(function: Resource) -> Settings:
@@ -184,8 +188,9 @@ def _settings(function: Resource) -> Settings:
         ),
     }
     if settings["snapstart"].value is True:
-        settings["snapstart.charged"] = runtime.read(lambda name: not text_of(name).startswith("java"), True)
-        settings["snapstart.restore_s"] = runtime.holding(Unknown("no template gives the time of a restore"))
+        charged = runtime.read(lambda name: not text_of(name).startswith("java"), True)
+        settings["snapstart.charged"] = runtime.implying(charged.value)
+        settings["snapstart.restore_s"] = runtime.implying(Unknown("no template gives the time of a restore"))
     return settings
 
 

@@ -104,10 +104,11 @@ class DeclaredFunction:
         first = next(iter(self.triggers), None)
         if trigger := trigger or first:
             kind = trigger.kind or Unknown(f"{trigger.source} is not simulated")
-            settings = {"trigger.kind": Property(kind, trigger.place, "trigger", trigger.source)} | trigger.settings
+            declared = Property(kind, trigger.place, "trigger", trigger.source, is_writable=False)
+            settings = {"trigger.kind": declared} | trigger.settings
         else:
             kind = Unknown("nothing that was read invokes it")
-            settings = {"trigger.kind": Property(kind, self.resource.place, "trigger", self.name, False)}
+            settings = {"trigger.kind": Property(kind, self.resource.place, "trigger", self.name, False).implying(kind)}
         settings = self.own | settings
         for key, value in self.supplied.items():
             if key in settings and not settings[key].known and (trigger is first or key in self.own):

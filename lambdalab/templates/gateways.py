@@ -82,7 +82,7 @@ class Gateways:
         if too_long and route.api and route.api.type == cfn.REST_API and _is_edge_optimized(route.api):
             why = f"An edge-optimized API waits {limits.REST_TIMEOUT_S:g} s at most, and this is {timeout.value:g} s."
             fix = f"Lower it, stream the response, or make {route.api.label} Regional and have its quota raised."
-            self._stack.refusals.append(Refusal(target.function.label, timeout, why, fix))
+            self._stack.refusals.append(Refusal(target.function.label, timeout, why, fix, "trigger.gateway_timeout_s"))
         return timeout.read(
             lambda s: s, limits.REST_TIMEOUT_S if route.is_rest or is_websocket else limits.HTTP_TIMEOUT_S
         )
@@ -105,7 +105,7 @@ class Gateways:
             trigger.wiring |= {f"trigger.throttle.{key}": one for key, one in own[0].items()}
         elif throttles:
             self.apis[name] = throttles[0]
-            trigger.wiring["trigger.api"] = throttles[0]["rate_per_s"].holding(name)
+            trigger.wiring["trigger.api"] = throttles[0]["rate_per_s"].implying(name)
 
     def _add_authorizer(self, trigger: DeclaredTrigger, route: Route) -> None:
         if not (written := route.authorizer) or not written.has("AuthorizerUri"):  # such as Cognito's, or a JWT's
@@ -117,7 +117,7 @@ class Gateways:
             trigger.limits.append(unread_limit(written.label, what, written.place))
             return
         trigger.authorizer = self._authorizers[written]
-        function = written.get("AuthorizerUri").holding(trigger.authorizer.target.function.label)
+        function = written.get("AuthorizerUri").implying(trigger.authorizer.target.function.label)
         trigger.wiring |= {"trigger.authorizer.function": function, "trigger.authorizer.cache_s": cache_s}
 
     def _stage_settings(self) -> Iterator[tuple[Resource | None, str | None, Resource]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from lambdalab.aws import cfn, limits
 from lambdalab.templates.description import DeclaredTrigger, Settings
-from lambdalab.templates.properties import unread_limit
+from lambdalab.templates.properties import malformed, unread_limit
 from lambdalab.templates.resources import Property, Refusal, Resource, Target
 from lambdalab.templates.stack import Stack
 from lambdalab.templates.values import Block, Unknown, as_flag, as_list, as_number, doubt_in, text_of
@@ -44,7 +44,7 @@ def polled_triggers(stack: Stack) -> Iterator[DeclaredTrigger]:
         elif service:
             trigger.kind, trigger.settings = "stream", _of_stream(mapping, feed, service)
             if feed and feed.type == cfn.TABLE:
-                trigger.wiring["trigger.table"] = mapping.get("EventSourceArn").holding(feed.label)
+                trigger.wiring["trigger.table"] = mapping.get("EventSourceArn").implying(feed.label)
         else:
             trigger.kind = doubt_in(arn) or Unknown("the kind of its source is not known")
         if trigger.settings:
@@ -69,13 +69,14 @@ def _refused(stack: Stack, trigger: DeclaredTrigger, redrive: Resource | None) -
     has_pollers = trigger.by.has("ProvisionedPollerConfig") and trigger.by.get("ProvisionedPollerConfig").known
     if most.stated and most.known and has_pollers:
         why = "A mapping cannot have both provisioned pollers and a maximum concurrency."
-        yield Refusal(name, most, why, "Remove one.")
+        yield Refusal(name, most, why, "Remove one.", "trigger.maximum_concurrency")
     if redrive and (dead := stack.find(redrive["RedrivePolicy.deadLetterTargetArn"], cfn.QUEUE)):
         fifo, own = dead.get("FifoQueue").read(as_flag, False), trigger.settings["fifo"]
         if fifo.known and own.known and fifo.value != own.value:
             kind = "FIFO" if own.value else "standard"
             why = f"The dead-letter queue of a {kind} queue must be a {kind} queue too, and {dead.label} is not."
-            yield Refusal(name, fifo, why, f"Make {dead.label} a {kind} queue.")
+            yield Refusal(name, fifo, why, f"Make {dead.label} a {kind} queue.", "trigger.fifo")
+        yield from malformed(name, "trigger.fifo", fifo)
 
 
 def _service(mapping: Resource, feed: Resource | None) -> str | None:
@@ -104,7 +105,7 @@ def _of_batches(mapping: Resource, default_size: int) -> Settings:
 
 def _elsewhere(mapping: Resource, noun: str) -> Property:
     source = mapping.get("EventSourceArn")
-    return source.holding(Unknown(f"the {noun} is not in the template" if source.known else source.value.reason))
+    return source.implying(Unknown(f"the {noun} is not in the template" if source.known else source.value.reason))
 
 
 def _of_queue(
@@ -116,7 +117,7 @@ def _of_queue(
         keys = ("visibility_timeout_s", "retention_s", "max_receive_count", "fifo_groups")
         settings |= dict.fromkeys(keys, _elsewhere(mapping, "queue"))
         named_fifo = text_of(mapping["EventSourceArn"]).endswith(".fifo")
-        return settings | ({"fifo": mapping.get("EventSourceArn").holding(True)} if named_fifo else {})
+        return settings | ({"fifo": mapping.get("EventSourceArn").implying(True)} if named_fifo else {})
     policy = redrives.get(queue, queue)
     receives = policy.get("RedrivePolicy.maxReceiveCount")
     receives = receives.read(as_number, _RECEIVES_IN_A_POLICY if policy["RedrivePolicy"] else None)
@@ -129,7 +130,7 @@ def _of_queue(
     groups = Unknown("no template gives the number of message groups") if fifo.value is True else fifo.value or None
     if policy.has("RedrivePolicy"):
         address = policy.get("RedrivePolicy.deadLetterTargetArn")
-        unseen = address.holding(Unknown("the dead-letter queue is not in the template"))
+        unseen = address.implying(Unknown("the dead-letter queue is not in the template"))
         dead = stack.find(address.value, cfn.QUEUE)
         kept = dead.get("MessageRetentionPeriod").read(as_number, limits.SQS_RETENTION_S) if dead else unseen
         settings["dead_letter_retention_s"] = kept
@@ -142,7 +143,7 @@ def _of_queue(
         "delay_s": queue.get("DelaySeconds").read(as_number, 0),
         "max_receive_count": receives,
         "fifo": fifo,
-        "fifo_groups": fifo.holding(groups),
+        "fifo_groups": fifo.implying(groups),
     }
 
 
@@ -160,14 +161,17 @@ def _of_stream(mapping: Resource, stream: Resource | None, service: str) -> Sett
     if service == "dynamodb":
         source = mapping.get("EventSourceArn")
         return settings | {
-            "shards": source.holding(Unknown("DynamoDB sets the number of shards")),
-            "retention_s": source.holding(limits.STREAM_RETENTION_S),
-            "poll_s": source.holding(limits.TABLE_STREAM_POLL_S),
+            "shards": source.implying(Unknown("DynamoDB sets the number of shards")),
+            "retention_s": source.implying(limits.STREAM_RETENTION_S),
+            "poll_s": source.implying(limits.TABLE_STREAM_POLL_S),
         }
     if stream is None:
         return settings | dict.fromkeys(("shards", "retention_s"), _elsewhere(mapping, "stream"))
     hours = stream.get("RetentionPeriodHours").read(as_number)
+    shards = stream.get("ShardCount").read(as_number)
+    if shards.value is None:
+        shards = shards.implying(Unknown("an on-demand stream sets its own shards"))
     return settings | {
-        "shards": stream.get("ShardCount").read(as_number, Unknown("an on-demand stream sets its own shards")),
+        "shards": shards,
         "retention_s": hours.read(lambda count: count * 3_600, limits.STREAM_RETENTION_S),
     }

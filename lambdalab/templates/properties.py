@@ -10,7 +10,7 @@ from typing import Any
 from lambdalab.aws import cfn
 from lambdalab.model.unread import UnreadLimit
 from lambdalab.templates.resources import Property, Refusal, Resource
-from lambdalab.templates.values import Block, Place, Unknown
+from lambdalab.templates.values import Block, Malformed, Place, Unknown
 
 _ALIKE = 0.88  # a letter or two in a property's name
 
@@ -72,4 +72,12 @@ def misspelt(resource: Resource) -> Iterator[Refusal]:
                 resource.body.put(meant, Unknown(f"it is misspelt, as {key}"), resource.body.places[key])
             function = resource.label if resource.type == cfn.FUNCTION else None
             why = f"{resource.label} has `{key}`, which is not a property of its type."
-            yield Refusal(function, resource.get(key).holding(None), why, f"Write `{meant}`.")
+            about = "trigger" if resource.type in (cfn.QUEUE, cfn.STREAM, cfn.MAPPING) else ""
+            yield Refusal(function, resource.get(key).holding(None), why, f"Write `{meant}`.", about)
+
+
+def malformed(function: str, key: str, setting: Property) -> Iterator[Refusal]:
+    """A property whose value is of the wrong type."""
+    if isinstance(setting.value, Malformed) and setting.is_writable:
+        why = f"{setting.name} on {setting.owner} has a value of the wrong type: {setting.value.reason}."
+        yield Refusal(function, setting, why, "Correct the value.", key)

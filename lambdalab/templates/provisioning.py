@@ -25,7 +25,8 @@ def provisions(stack: Stack) -> list[Provision]:
             if target.version == LATEST and amount.known:
                 why = f"Provisioned concurrency needs a published version, and {resource.label} points at {LATEST}."
                 version = resource.get("FunctionVersion")
-                stack.refusals.append(Refusal(target.function.label, version, why, "Point it at a published version."))
+                fix = "Point it at a published version."
+                stack.refusals.append(Refusal(target.function.label, version, why, fix, "provisioned"))
     parts = defaultdict(list)  # the policies and scheduled actions of each scalable target
     for part in stack.of(cfn.SCALING_POLICY, "ApplicationAutoScaling::ScheduledAction"):
         scalable = stack.find(part["ScalingTargetId"] or part["ResourceId"], cfn.SCALABLE)
@@ -61,7 +62,7 @@ def _scaled(stack: Stack, scalable: Resource, target: Target, parts: list[Resour
         if share.stated and share.known and not least <= share.value <= most:
             if not policy.has("TargetTrackingScalingPolicyConfiguration.CustomizedMetricSpecification"):
                 why = f"The target is a share of the environments, from {least} to {most}, and this is {share.value:g}."
-                stack.refusals.append(Refusal(target.function.label, share, why, "Write 70% as 0.7."))
+                stack.refusals.append(Refusal(target.function.label, share, why, "Write 70% as 0.7.", "provisioned"))
             return provision(Unknown("its target is not a share of the environments"))
         if share.value is not None:
             tracking = {"kind": "tracking", "target": share.value, "min": low, "max": high}

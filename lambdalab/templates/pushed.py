@@ -52,7 +52,7 @@ def pushed_triggers(
         if trigger.kind == "async":
             sender = trigger.by.setting("service", _DELIVERED_BY.get(service, "other"))
             trigger.settings = _asynchronous(trigger.target, configs[trigger.target.function])
-            trigger.settings["trigger.service"] = sender
+            trigger.settings["trigger.service"] = sender.implying(sender.value)
     return [trigger for _, trigger in found]
 
 
@@ -87,7 +87,7 @@ def _permitted(stack: Stack, seen: set[tuple[str, Resource]], idle_apis: set[Res
             trigger = trigger_by(permission, _KINDS.get(service), f"{caller} ({permission.label})", target)
             if service == "apigateway":
                 unread = Unknown("the API's definition was not read")
-                trigger.settings["trigger.gateway"] = permission.get("Principal").holding(unread)
+                trigger.settings["trigger.gateway"] = permission.get("Principal").implying(unread)
                 what = "An API that was not read may invoke it, and may have a throttle"
                 supply = "Check the API's template together with this one"
                 trigger.limits.append(unread_limit(permission.label, what, permission.place, supply))

@@ -28,7 +28,8 @@ Syntax = Literal["cloudformation", "terraform", "cdk"]
 class Property(NamedTuple):
     """A value, with where it stands and what the template calls it. If not `stated`, the place is where it would go.
 
-    `within` is the start of the mapping from which `name` leads to it, if the source has one.
+    `within` is the start of the mapping from which `name` leads to it, if the source has one. If not
+    `is_writable`, the value only follows from this property, which cannot be set to it.
     """
 
     value: Any
@@ -38,6 +39,7 @@ class Property(NamedTuple):
     stated: bool = True
     syntax: Syntax = "cloudformation"
     within: MappingStart | None = None
+    is_writable: bool = True
 
     @property
     def known(self) -> bool:
@@ -50,6 +52,10 @@ class Property(NamedTuple):
     def holding(self, value: Any) -> "Property":
         return self._replace(value=value)
 
+    def implying(self, value: Any) -> "Property":
+        """Another setting, which follows from this one and has no property of its own."""
+        return self._replace(value=value, is_writable=False)
+
 
 class Omission(NamedTuple):
     """Something in the template that a simulation leaves out."""
@@ -60,12 +66,13 @@ class Omission(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """A setting that AWS would not deploy. `function` is the one that it bears on, if there is one."""
+    """A setting that AWS would not deploy. `function` and the scenario's `key` are those that it bears on, if any."""
 
     function: str | None
     setting: Property
     why: str
     fix: str
+    key: str = ""
 
 
 class Acceptance(NamedTuple):

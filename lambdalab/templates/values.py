@@ -49,6 +49,10 @@ class Unknown:
     mentions: str = ""
 
 
+class Malformed(Unknown):
+    """A word or a number where the property takes another type."""
+
+
 class Block(dict[str, Any]):
     """A mapping with the place of each key. If `rest` is set, keys may be added that cannot be seen."""
 
@@ -119,12 +123,17 @@ def as_number(value: Any) -> int | float | Unknown:
     with suppress(TypeError, ValueError, OverflowError):
         if math.isfinite(number := float(value)) and not isinstance(value, bool):
             return int(number) if number.is_integer() else number
-    return Unknown("it is not a number")
+    return _unreadable(value, "it is not a number")
 
 
 def as_flag(value: Any) -> bool | Unknown:
     words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-    return doubt_in(value) or words.get(text_of(value).lower(), Unknown("it is neither true nor false"))
+    return doubt_in(value) or words.get(text_of(value).lower(), _unreadable(value, "it is neither true nor false"))
+
+
+def _unreadable(value: Any, reason: str) -> Unknown:
+    """A mapping may be for a macro to expand, and an empty text stands for a value that is given on deployment."""
+    return Malformed(reason) if isinstance(value, str | int | float) and value != "" else Unknown(reason)
 
 
 def as_list(value: Any) -> list[Any]:

@@ -15,6 +15,7 @@ from lambdalab.templates.values import Place
 _PER_SECOND = {"RetentionPeriodHours": 1 / 3_600, "retention_period": 1 / 3_600}  # where the unit is not a second
 _PER_SECOND |= dict.fromkeys(("TimeoutInMillis", "timeoutInMillis", "timeout_milliseconds"), 1_000)
 _OFF_IF_ABSENT = ("trigger.partial_responses", "trigger.high_throughput", "provisioned")
+_OF_THE_SENDER = {"trigger.fifo_groups": "`MessageGroupId` values", "trigger.keys": "partition keys"}
 _IN_THE_CDK = {
     "snapStart": "SnapStartConf.ON_PUBLISHED_VERSIONS",
     "deadLetterQueue": "QUEUE",
@@ -23,16 +24,28 @@ _IN_THE_CDK = {
 
 
 class Edit(NamedTuple):
-    """A change to a template, such as "`Timeout: 30` on Worker", and where to make it."""
+    """A change to make, such as "Set" and "`Timeout: 30` on Worker", and its place if that is in a template."""
 
+    verb: str
     text: str
-    place: Place
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.text}"
+
+
+def in_the_sender(path: str, value: Any) -> Edit | None:
+    """A change that only the code that sends the requests can make. None for any other."""
+    noun, function = _OF_THE_SENDER.get(key_of(path)), path.removeprefix("functions.").partition(".")[0]
+    if noun and isinstance(value, int):
+        return Edit("Use", f"{value:,} different {noun} in the code that sends to {function}")
+    return None
 
 
 def spelt(template: Template, path: str, value: Any) -> Edit | None:
     """How to set one of `Scenario.replace`'s dotted paths in a template. None if no template has such a setting."""
     setting = template.setting(path)
-    return Edit(assignment(key_of(path), value, setting), setting.place) if setting else None
+    return assignment(key_of(path), value, setting) if setting and setting.is_writable else None
 
 
 def key_of(path: str) -> str:
@@ -40,18 +53,23 @@ def key_of(path: str) -> str:
     return re.sub(r"^((functions|workflows|dependencies)\.)?.*?\.(sources\.[^.]+\.)?", "", path, count=1)
 
 
-def assignment(key: str, value: Any, setting: Property) -> str:
+def assignment(key: str, value: Any, setting: Property) -> Edit:
     """The same for a function's `key`, such as "trigger.batch_size", whose setting is at hand."""
+    if key == "qualifier" and setting.name != "AutoPublishAlias":
+        return Edit("Set", f"the alias {value} as the target of {setting.owner}", setting.place)
+    if property_value(key, value, setting.name) is None:
+        what = "provisioned concurrency" if key == "provisioned" else f"`{setting.name}`"
+        return Edit("Remove", f"{what} from {setting.owner}", setting.place)
+    if key == "trigger.gateway":
+        return Edit("Use", f"API Gateway's {value.upper()} API for {setting.owner}", setting.place)
+    return Edit("Set", _assigned(key, value, setting), setting.place)
+
+
+def _assigned(key: str, value: Any, setting: Property) -> str:
     name, where = setting.name, f"on {setting.owner}"
-    if key == "qualifier" and name != "AutoPublishAlias":
-        return f"the alias {value} as the target of {setting.owner}"
     if key == "provisioned" and isinstance(value := plain(value), Mapping):
         bounds = ", ".join(f"{part} {json.dumps(one)}" for part, one in value.items() if part != "kind")
         return f"auto scaling ({value.get('kind')}: {bounds}) {where}"
-    if key == "provisioned" and not value:
-        return f"no provisioned concurrency {where}"
-    if property_value(key, value, name) is None:
-        return f"no `{name}` {where}"
     *outer, last = name.split(".")
     terraform = setting.syntax == "terraform"
     text = _in_the_cdk(key, value, setting) if setting.syntax == "cdk" else _in_a_template(key, value, last, terraform)
@@ -81,7 +99,7 @@ def property_value(key: str, value: Any, name: str) -> Any:
             return None if value is False else "PublishedVersions"
         case "recursion":
             return value.capitalize()
-        case "type":
+        case "type" | "log_class":
             return value.upper()
     if isinstance(value, int | float) and not isinstance(value, bool):
         return math.ceil(round(value * _PER_SECOND.get(name.rpartition(".")[2], 1), 6))

@@ -39,4 +39,4 @@ def test_a_table_that_is_replaced_whole_must_be_taken_out():
     text = FUNCTION + LAYOUTS["table"]
     plan = {"a/b.trigger": ll.SQS(batch_size=3)}
     lines = as_toml(ll.Scenario(**tomllib.loads(text)), plan, plan, text).splitlines()
-    assert lines[:2] == ['[functions."a/b"]', "# take out all that sets trigger now"]
+    assert lines[:2] == ['[functions."a/b"]', "# remove the lines that set trigger today"]

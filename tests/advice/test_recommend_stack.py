@@ -226,7 +226,7 @@ def test_a_fifo_queue_that_misses_its_target_is_not_tried_with_batches_that_aws_
 def test_a_function_that_is_kept_for_the_sake_of_others_is_named(three):
     kept = replace(three.functions["small"], set={}, binding="others", reason="Its caller would be slower.")
     text = replace(three, functions={**three.functions, "small": kept}).text()
-    assert "small: It is kept for the sake of the rest. Its caller would be slower." in text
+    assert "small: Keep its settings, because a change would hurt other functions. Its caller would be slower." in text
 
 
 def test_a_neighbour_at_its_p99_limit_does_not_block_a_saving():

@@ -250,7 +250,7 @@ def test_the_cdk_gets_construct_paths_and_props():
     assembly = TEMPLATES / "cdk" / "cdk.out"
     name = next(iter(read_template(assembly).functions))
     made = ll.patch(assembly, {f"{name}.memory_mb": 777})
-    assert (made.diff, made.unplaced[0].change) == ("", f"`memorySize: 777` on {name}")
+    assert (made.diff, made.unplaced[0].change) == ("", f"Set `memorySize: 777` on {name}")
 
 
 def test_a_template_of_the_cdk_is_no_source_even_without_its_metadata(written):

@@ -232,7 +232,7 @@ def test_a_change_is_simulated_on_the_same_traffic_and_agrees_with_the_report():
     assert new["dead_letters"] == ll.simulate(ll.load_scenario("app.toml"), 0).totals()["Worker"]["dead_letters"] > 0
     assert found.findings == ll.diagnose("app.toml").findings
     (harm,) = (one for one in found.new if one.kind == "dead_letters")
-    assert (harm.file, "MaximumConcurrency" in harm.fix or "no `Reserved" in harm.fix) == (path.name, True)
+    assert (harm.file, "MaximumConcurrency" in harm.fix or "Remove `Reserved" in harm.fix) == (path.name, True)
 
 
 def test_a_change_in_headroom():

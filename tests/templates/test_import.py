@@ -50,7 +50,7 @@ def test_import_repeats_nothing_and_the_scenario_follows_the_template():
         "parameters": {"Free": "(withheld)"},
         "functions": {"Worker": {}, "Api": {}},
     }
-    with pytest.warns(ll.SetupWarning, match="duration_s, traffic"):
+    with pytest.warns(ll.SetupWarning, match="add duration_s and traffic to"):
         assert set(ll.load_scenario("out/app.toml").functions["Api"].unknown) == {
             "duration_s",
             "init_s",

@@ -145,6 +145,6 @@ def test_a_limit_that_is_added_to_what_was_there_is_a_warning():
 
 
 @pytest.mark.parametrize(("rate_per_s", "kinds"), [(0, ["throttle_zero"]), (1, [])])
-def test_a_throttle_of_zero_is_a_warning(rate_per_s, kinds):
+def test_a_throttle_of_zero_is_found(rate_per_s, kinds):
     path = saved(Path(), sam(api("A", 3, kind="HttpApi"), throttled(rate_per_s)))
     assert [one.kind for one in ll.check(path).findings] == kinds

@@ -97,19 +97,23 @@ def lowered_limits(new: Version, base: Version) -> Iterator[Finding]:
     old_parts |= {
         one.value for path, one in now.items() if path.endswith("trigger.api") and path.partition(".")[0] in old_parts
     }
+    closed = {one.figures["resource"] for one in new.findings if one.kind in ("reserved_zero", "throttle_zero")}
     for path, setting in now.items():
         before, after = old[path].value if path in old else None, setting.value
         part = path.removeprefix("apis.").removeprefix("dependencies.").partition(".")[0]
         if path.rpartition(".")[2] not in _REFUSING_LIMITS or not isinstance(after, int | float):
             continue
+        if after == 0 and setting.owner in closed:  # which has a finding of its own
+            continue
         is_added = before is None and setting.stated and part in old_parts
         if is_added or (isinstance(before, int | float) and after < before):
             start = "unset" if before is None else number(before)
+            outcome = ", and whether the traffic fits under it is unknown" if after else " to 0, so it refuses calls"
             yield Finding(
                 part,
                 "limit_lowered",
                 "warning",
-                "A limit is lowered, and whether the traffic fits under it is unknown",
+                f"A limit is lowered{outcome}",
                 f"{setting.name} on {setting.owner} goes from {start} to {number(after)}.",
                 "Check a scenario that has this template and its whole workload.",
                 "throttling",

@@ -57,8 +57,8 @@ def parts(
         yield ["The bill could be lower. `lambdalab recommend` finds the cheapest settings."]
     yield from _listed("Already there before the change", list(map(_heading, alike(old))))
     yield from _listed("Accepted", [f"{_heading(group)}. Reason: {group[0].accepted}" for group in alike(accepted)])
-    mended = alike(one for one in fixed if one.level != "note")
-    yield from _listed("Fixed", [f"{functions_of(group)}: {group[0].title}" for group in mended])
+    mended = [f"{functions_of(same)}: {same[0].title}" for same in alike(one for one in fixed if one.level != "note")]
+    yield from _listed("Found before the change, and now gone", mended)
     if diagnosis and version.outcomes and not diagnosis.replays_incident:
         yield [" ".join(filter(None, _totals(version, base, verbose)))]
     yield from _listed("These settings are unknown, so they were not checked", _unknowns(version))

@@ -7,7 +7,7 @@ from typing import Any
 from lambdalab.scenario_file.toml_text import inline
 from lambdalab.support.finding import Finding
 from lambdalab.templates.description import DeclaredFunction, DeclaredTrigger, Template
-from lambdalab.templates.wording import spelt
+from lambdalab.templates.wording import Edit, in_the_sender, spelt
 
 # The setting that a finding of a run is about, if it has no fix that names one.
 _ABOUT = {
@@ -35,7 +35,8 @@ def located(finding: Finding, function: DeclaredFunction, trigger: DeclaredTrigg
     place, owner = (setting.place, setting.owner) if setting else (function.resource.place, function.name)
 
     def named(text: str) -> str:
-        return re.sub(r"`([\w.]+)`", lambda key: settings[key[1]].name if key[1] in settings else key[0], text)
+        names = {key: one.name for key, one in settings.items() if one.is_writable}
+        return re.sub(r"`([\w.]+)`", lambda key: names.get(key[1], key[0]), text)
 
     return replace(
         finding,
@@ -61,17 +62,19 @@ def with_fix_worded(finding: Finding, template: Template | None) -> Finding:
     return with_edits(finding, [edit_in_words(template, *change) for change in finding.set.items()])
 
 
-def with_edits(finding: Finding, edits: list[str]) -> Finding:
-    return replace(finding, fix=f"Set {', '.join(edits)}. {finding.fix}".strip()) if edits else finding
+def with_edits(finding: Finding, edits: list[Edit]) -> Finding:
+    """With a sentence for each verb before its fix."""
+    verbs = dict.fromkeys(edit.verb for edit in edits)
+    sentences = [f"{verb} {', '.join(edit.text for edit in edits if edit.verb == verb)}." for verb in verbs]
+    return replace(finding, fix=" ".join([*sentences, finding.fix]).strip())
 
 
-def in_template(template: Template | None, path: str, value: Any) -> str | None:
+def in_template(template: Template | None, path: str, value: Any) -> Edit | None:
     """A change as the template would spell it. None if the template does not hold that setting."""
-    edit = spelt(template, path, value) if template else None
-    return edit.text if edit else None
+    return spelt(template, path, value) if template else None
 
 
-def edit_in_words(template: Template | None, path: str, value: Any) -> str:
-    """A change as the template would spell it, or else as the scenario file would."""
-    in_toml = f"no `{path}`" if value is None else f"`{path} = {inline(value)}`"
-    return in_template(template, path, value) or in_toml
+def edit_in_words(template: Template | None, path: str, value: Any) -> Edit:
+    """A change to the template or to the sender's code, or else as the scenario file would spell it."""
+    in_toml = Edit("Remove", f"`{path}`") if value is None else Edit("Set", f"`{path} = {inline(value)}`")
+    return in_template(template, path, value) or in_the_sender(path, value) or in_toml

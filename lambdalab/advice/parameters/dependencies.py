@@ -51,7 +51,7 @@ def limit_of(
     def remedies(uncapped: Sample) -> Iterator[Remedy]:
         yield from caps_on_queues(scenario, users, uncapped)
         if kind == "connections":
-            caution = "A proxy is paid for, and adds a little latency. Neither is simulated."
+            caution = "The simulation leaves out the proxy's price and the latency that it adds."
             yield Remedy([{f"dependencies.{whose}.proxy": {}}], caution)
         yield Remedy(raised(scenario, path), f"That takes more capacity at {whose}, whose price is not in the bill.")
 

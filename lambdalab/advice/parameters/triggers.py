@@ -252,7 +252,7 @@ def _few_keys(
     count = value if isinstance(value, int) else len(value)
     label = f"the {'' if isinstance(value, int) else 'busiest of the '}{counted(count, noun)} of {keys.name}"
     options = [keys.set(**{key: more}) for more in (MANY_KEYS, MAX_LANES) if more >= count]
-    remedy = Remedy(options, f"The producer must then use more {noun}s, if the order of requests allows.", True)
+    remedy = Remedy(options, f"Order is kept only within each {noun}, so check that your requests allow more.", True)
     return keys.parameter(key, label, "capacity", "hot_keys", keys.set(**{key: unlimited}), remedies=lambda _: [remedy])
 
 

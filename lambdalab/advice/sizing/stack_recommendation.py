@@ -158,7 +158,10 @@ class StackRecommendation:
         yield from _by_text((name, advice.reason) for name, advice in self.functions.items() if not advice.met)
         # Sized alone, such a function might well be cheaper, so it would otherwise seem to be overlooked.
         kept = (one for one in self.functions.values() if one.met and not one.set and one.binding == "others")
-        yield from _by_text((one.function, f"It is kept for the sake of the rest. {one.reason}") for one in kept)
+        yield from _by_text(
+            (one.function, f"Keep its settings, because a change would hurt other functions. {one.reason}")
+            for one in kept
+        )
         if self.memory_trials:
             yield from _trial_parts(self.memory_trials)
         if self.further:

@@ -29,7 +29,6 @@ from lambdalab.templates.wording import assignment
 __all__ = ["cannot_run", "of_scenario", "of_template"]
 
 _OF_A_LIVE_TRIGGER = (
-    invocations.switched_off,
     queues.above_reserved,
     queues.throttled_to_dead_letters,
     queues.expiring_dead_letters,
@@ -64,6 +63,7 @@ def of_template(template: Template, prices: Prices, scenario: Scenario | None = 
     """The template's own values decide. A `scenario` adds durations, the items of Maps and the account's limit."""
     for function in template.functions.values():
         yield from (refusals.of_refusal(function.name, refusal) for refusal in function.refusals)
+        yield from invocations.switched_off(function)
         yield from _of_triggers(function)
         yield from _of_schedule(function, scenario)
         yield from queues.shared_reservation(function)

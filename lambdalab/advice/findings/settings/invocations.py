@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lambdalab.advice.findings.settings.known import Known, fault
+from lambdalab.advice.findings.template_words import located
 from lambdalab.aws import cfn
 from lambdalab.aws.limits import RECURSION_LIMIT
 from lambdalab.model.triggers import Async
@@ -14,11 +15,25 @@ from lambdalab.templates.description import DeclaredFunction, InferredLink, Temp
 GATEWAY_SLACK_S = 1.0  # a timeout of 30 s behind a gateway's 29 s is usual, and next to harmless
 
 
-def switched_off(name: str, known: Known) -> Iterator[Finding]:
-    if known.get("reserved") == 0:
-        words = "Every invocation is throttled", "A reservation of 0 turns the function off, but its trigger is on."
-        advice = "Raise or remove the reservation. To pause a queue or stream, disable its trigger."
-        yield fault(name, "reserved", "reserved_zero", "warning", *words, advice, "throttling")
+def switched_off(function: DeclaredFunction) -> Iterator[Finding]:
+    """A caller that waits gets an error at once, which makes it a problem."""
+    live = [trigger for trigger in function.sure_triggers() if trigger.enabled is True]
+    if not live or function.settings()["reserved"].value != 0:
+        return
+    caller = next((trigger.source for trigger in live if trigger.kind == "sync"), None)
+    outcome = f"so whoever waits for it gets an error ({caller})" if caller else "but its trigger is on"
+    if_meant = "If you mean it, accept this finding" if caller else "To pause a queue or stream, disable its trigger"
+    finding = fault(
+        function.name,
+        "reserved",
+        "reserved_zero",
+        "problem" if caller else "warning",
+        "Every invocation is throttled",
+        f"A reservation of 0 turns the function off, {outcome}.",
+        f"Raise or remove the reservation. {if_meant}.",
+        "throttling",
+    )
+    yield located(finding, function)
 
 
 def closed_gateway(function: DeclaredFunction, template: Template) -> Iterator[Finding]:
@@ -32,7 +47,7 @@ def closed_gateway(function: DeclaredFunction, template: Template) -> Iterator[F
             function.name,
             "trigger.throttle",
             "throttle_zero",
-            "warning",
+            "problem",
             "API Gateway refuses its calls",
             f"{zero.name} on {zero.owner} is 0. That is a limit like any other, so callers get a 429.",
             "Give the rate and the burst that it should take.",

@@ -17,6 +17,13 @@ from lambdalab.templates.resources import LATEST, Refusal
 
 _TRIGGERS = {"sync": Sync, "async": Async, "sqs": SQS, "stream": Stream}
 _WINDOW = "trigger.batch_window_s"
+_CHAPTERS = {  # by how a key starts; the first that matches counts
+    ("timeout_s", "trigger.gateway"): "backoff",
+    ("reserved", "trigger.throttle"): "throttling",
+    ("trigger",): QUEUES,
+    ("memory_mb", "tmp_mb", "provisioned", "qualifier"): "cost",
+    ("snapstart",): "cold-starts",
+}
 
 
 def cannot_run(function: DeclaredFunction) -> bool:
@@ -41,7 +48,7 @@ def exempt(function: DeclaredFunction, trigger: DeclaredTrigger | None) -> set[s
 def of_refusal(name: str, refusal: Refusal) -> Finding:
     """One that the template's reader saw."""
     setting = refusal.setting
-    words = f"AWS refuses this {setting.name}", refusal.why, refusal.fix, "throttling"
+    words = f"AWS refuses this {setting.name}", refusal.why, refusal.fix, _chapter(refusal.key)
     figures = {"setting": setting.name, "resource": setting.owner}
     return Finding(name, "refused", "problem", *words, figures, file=setting.place.file, line=setting.place.line)
 
@@ -62,8 +69,12 @@ def refused(name: str, known: Known, exempt_keys: set[str]) -> Iterator[Finding]
         value = f" is {number(known[key])}" if remedy and key.startswith("trigger.") else ""
         advice = "" if fix else f"{remedy[:1].upper()}{remedy[1:] or 'Change it'}."
         words = f"AWS refuses this `{key}`", f"`{key}`{value}: {cause}.", advice
-        yield fault(name, key, "refused", "problem", *words, QUEUES if "." in key else "throttling", fix=fix)
+        yield fault(name, key, "refused", "problem", *words, _chapter(key), fix=fix)
         del values[key]
+
+
+def _chapter(key: str) -> str:
+    return next((chapter for starts, chapter in _CHAPTERS.items() if key.startswith(starts)), "what-breaks-first")
 
 
 def _arguments(known: Known) -> dict[str, Any]:

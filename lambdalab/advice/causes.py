@@ -10,6 +10,7 @@ from lambdalab.advice.judge import Judge
 from lambdalab.advice.objective import Violation
 from lambdalab.advice.parameters import Parameter, lifted
 from lambdalab.advice.search import fewest
+from lambdalab.model.function import function_of
 from lambdalab.support.errors import InputError
 
 FURTHER_LOAD = 1.25  # lifting a symptom's limit buys a little more load, and lifting its cause's buys a lot
@@ -17,15 +18,24 @@ MOST_COMPARED = 6  # by that test, which takes a run of the whole for each
 
 
 class Cause(NamedTuple):
-    """A parameter that is in the way, and what goes wrong with only that one left in place."""
+    """A parameter that is in the way, and what goes wrong with only that one left in place.
+
+    If it `is_masked`, no request meets it until the other causes are lifted.
+    """
 
     parameter: Parameter
     violations: list[Violation]
+    is_masked: bool
+
+    @property
+    def functions(self) -> set[str]:
+        """Those that depend on it, and those whose requests it fails."""
+        return set(map(function_of, (*self.parameter.users, *(one.subject for one in self.violations))))
 
     @property
     def harm(self) -> float:
-        """The greatest share of any source's requests that it hurts."""
-        return max((one.share for one in self.violations), default=0)
+        """The greatest share of any source's requests that it hurts today."""
+        return 0 if self.is_masked else max((one.share for one in self.violations), default=0)
 
 
 def causes(judge: Judge, changes: Changes, load: float = 1, among: Sequence[Parameter] | None = None) -> list[Cause]:
@@ -41,7 +51,16 @@ def causes(judge: Judge, changes: Changes, load: float = 1, among: Sequence[Para
         part = whole.through(cause.users, whole.through(cause.users).briefly().contended(alone, load))
         return part.briefly().violations(alone, load) or part.violations(alone, load) or whole.violations(alone, load)
 
-    return sorted((Cause(one, violations_of(one)) for one in needed), key=lambda cause: -cause.harm)
+    masked = masked_among(whole, changes, load, needed)
+    found = (Cause(one, violations_of(one), one in masked) for one in needed)
+    return sorted(found, key=lambda cause: (cause.is_masked, -cause.harm))
+
+
+def masked_among(judge: Judge, changes: Changes, load: float, needed: Sequence[Parameter]) -> list[Parameter]:
+    """Those of the parameters in the way that no request meets, because another holds the load back from them."""
+    sample = judge.experiment.run(changes, load, judge.least_runs)
+    unmet = [one for one in needed if not one.pressure(sample)]
+    return unmet if len(unmet) < len(needed) else []
 
 
 def in_the_way(judge: Judge, changes: Changes, load: float, among: Sequence[Parameter]) -> list[Parameter]:

@@ -99,7 +99,7 @@ class Diagnosis:
         if not self.assessment.lacks:
             self._search(with_plan)
         self.plan = self._plan.changes
-        self.findings = gravest_first(with_fix_worded(self._with_its_part(one), template) for one in self._found)
+        self.findings = gravest_first(map(self._with_fix, self._found))
 
     def _search(self, with_plan: bool) -> None:
         budget, observed = self.experiment.budget, self._found
@@ -112,6 +112,7 @@ class Diagnosis:
             self._found = [self._with_event(one) for one in self._found]
             if with_plan and self.copes is not None:
                 self._clear_violations()
+                self._drop_unmet_causes()
                 self._mend_the_rest()
                 self._found = [self._in_one_direction(one) for one in self._found]
             if len(self._causes) <= 1:  # with several, no assumption would change what must be done
@@ -138,6 +139,13 @@ class Diagnosis:
             self.plan_needs = could_overturn(self.judge, self._plan.changes, 1, copes=True)
             self.copes_with_plan = None if self.plan_needs else True
 
+    def _drop_unmet_causes(self) -> None:
+        """A masked limit is no problem if the plan copes without meeting it."""
+        if self.copes_with_plan:
+            masked = {one.parameter.path for one in self._causes if one.is_masked}
+            unmet = masked - {fix.subject for fix in self._plan.fixes}
+            self._found = [one for one in self._found if one.cause not in unmet or _is_of_settings(one)]
+
     def _mend_the_rest(self) -> None:
         """The findings that are no matter of load, the gravest first. Each fix must leave the others whole."""
         savings: dict[str, Finding] = {}
@@ -145,13 +153,13 @@ class Diagnosis:
             if finding.level == "note" or finding.cause or _is_of_settings(finding) or self._is_accepted(finding):
                 continue
             if finding.set and finding.level == "saving":
-                # Until it copes, the plan is not the place to trim memory.
-                savings |= {_subject(finding): finding} if self.copes or finding.kind != "memory_oversized" else {}
+                savings[_subject(finding)] = finding
             elif finding.set:
                 self._take_proposal(finding)
             elif finding.kind not in _MATTERS_OF_LATENCY and (metric := metric_of(finding, self.experiment.scenario)):
                 self._plan = lessen(self.judge, self._plan, _subject(finding), metric, partial(self._may_mend, finding))
-        self._plan = with_savings(self.judge, self._plan, savings, self.prices)
+        if self.copes:  # a plan that cures a failure takes nothing away
+            self._plan = with_savings(self.judge, self._plan, savings, self.prices)
 
     def _may_mend(self, finding: Finding, parameter: Parameter) -> bool:
         """A longer timeout would only sit an outage out, and more keys would only hide what a bad record blocks."""
@@ -169,14 +177,14 @@ class Diagnosis:
     def _in_one_direction(self, finding: Finding) -> Finding:
         """Provisioned concurrency can both spill over and lie idle. The plan settles which of the two to act on."""
         kinds = {one.kind for one in self._found if one.function == finding.function and one.level != "note"}
-        if not {"spillover", "idle_provisioned"} <= kinds:
+        if not self.copes or not {"spillover", "idle_provisioned"} <= kinds:
             return finding
         is_removed = f"{finding.function}.provisioned" in self._plan.changes
         if finding.kind == "spillover" and is_removed:
             fix = f"The plan removes it, since the p99 is no better for it. If you keep it: {finding.fix}"
             return replace(finding, level="note", fix=fix)
         if finding.kind == "idle_provisioned" and not is_removed:
-            return replace(finding, level="note", fix="Keep it: without it, the p99 would be over 5% slower.")
+            return replace(finding, level="note", fix="Keep it: without it, the p99 could be over 5% slower.")
         return finding
 
     def _with_event(self, finding: Finding) -> Finding:
@@ -195,31 +203,35 @@ class Diagnosis:
                 return replace(finding, evidence=evidence, figures=finding.figures | {"event": event.path})
         return finding
 
-    def _with_its_part(self, finding: Finding) -> Finding:
-        """The finding with its part of the plan. A symptom has that of its cause."""
-        cause = next((one for one in self._found if one.cause and one.cause == finding.symptom_of), finding)
-        parts = [self._plan.part_for(subject) for subject in self._subjects_of(cause)]
-        changes = {path: value for part in parts for path, value in part.changes.items()}
-        if _is_of_settings(finding):
-            return finding if self._is_accepted(finding) else replace(finding, set=changes)
-        if changes:
-            cautions = " ".join(dict.fromkeys(part.caution for part in parts if part.caution))
-            before, after = (self._figures(run, finding.function) for run in (self.result, self.result_with_plan))
-            return replace(finding, set=changes, fix=cautions, before=before, after=after)
-        if finding.cause and self.copes_with_plan is not None:
-            return replace(
-                finding, fix="The plan cures it." if self.copes_with_plan else f"No setting cures it. {finding.fix}"
-            )
-        return replace(finding, set={})
+    def _with_fix(self, finding: Finding) -> Finding:
+        """The finding with its part of the plan. A symptom has that of its cause.
 
-    def _subjects_of(self, finding: Finding) -> list[str]:
-        """A cause's fix comes with those for the same requests. Alone, it might only move the overload further on."""
+        A cause's own fix might only move the overload further on. So its `set` also has the fixes for the same
+        requests, which other findings put into words.
+        """
+        cause = next((one for one in self._found if one.cause and one.cause == finding.symptom_of), finding)
+        own = self._plan.part_for(_subject(cause), cause.cause)
+        changes = dict(self._plan.part_for(_subject(cause), cause.cause, *self._fixed_near(cause)).changes)
+        if _is_of_settings(finding) and self._is_accepted(finding):
+            return with_fix_worded(finding, self.template)
+        if not _is_of_settings(finding) and changes:
+            before, after = (self._figures(run, finding.function) for run in (self.result, self.result_with_plan))
+            finding = replace(finding, fix=own.caution if own.changes else finding.fix, before=before, after=after)
+        if finding.cause and not own.changes and self.copes_with_plan is not None:
+            is_cured = self.copes_with_plan
+            finding = replace(finding, fix="The plan cures it." if is_cured else f"No setting cures it. {finding.fix}")
+        elif changes != own.changes:
+            finding = replace(finding, fix=f"{finding.fix} Make the plan's other changes with it.".strip())
+        return replace(with_fix_worded(replace(finding, set=dict(own.changes)), self.template), set=changes)
+
+    def _fixed_near(self, finding: Finding) -> list[str]:
+        """The parameters that the plan changes for the same requests as a cause's."""
         if not finding.cause:
-            return [_subject(finding)]
+            return []
         by_path = {one.path: one for one in self.judge.parameters}
         near = connected(self.experiment.scenario.nodes, finding.function) | set(by_path[finding.cause].users)
         fixed = (by_path[fix.subject] for fix in self._plan.fixes if fix.subject in by_path)
-        return [_subject(finding), finding.cause, *(one.path for one in fixed if not near.isdisjoint(one.users))]
+        return [one.path for one in fixed if not near.isdisjoint(one.users)]
 
     @cached_property
     def result_with_plan(self) -> Result:

@@ -22,7 +22,7 @@ from lambdalab.support import checks
 from lambdalab.support.display import as_html, as_text
 from lambdalab.support.errors import InputError
 from lambdalab.support.finding import NOISE_SHARE
-from lambdalab.support.formats import number, percent
+from lambdalab.support.formats import listed, number, percent
 from lambdalab.support.progress import counting_runs
 
 
@@ -42,7 +42,7 @@ class Headroom:
     symptom, limit
         What happens beyond `multiple`, and the bottleneck, in words.
     together_with
-        Settings that give way at the same load, so must be raised as well.
+        Settings that would give way at the same load if the bottleneck were lifted.
     copes
         Whether it copes with the traffic asked about. None if that turns on something unknown.
     needs
@@ -141,11 +141,12 @@ class Headroom:
         uncounted = _uncounted(self.baseline_failed_share, self.multiple)
         first = uncounted if self.baseline_failed_share >= NOISE_SHARE else ""
         yield f"{first} {self.headline}".strip()
+        without = "Without any of those limits" if self.together_with else "Without that limit"
         if (then := None if self.needs else self.next) and then.reason:
             cause = _cause(then, "Next to give way is")
-            yield f"Without that limit it takes {self._times(then.multiple)}, and then {then.symptom}. {cause}"
+            yield f"{without} it takes {self._times(then.multiple)}, and then {then.symptom}. {cause}"
         elif then:
-            yield f"Without that limit, nothing gives way up to {self._times(then.multiple)}."
+            yield f"{without}, nothing gives way up to {self._times(then.multiple)}."
         yield from (note for note in self.notes if note != first)
 
     def __repr__(self) -> str:
@@ -158,8 +159,9 @@ class Headroom:
 def _cause(point: Headroom | BreakingPoint, opening: str) -> str:
     if not point.bottleneck:
         return "No setting explains it."
-    also = f", together with {', '.join(f'`{path}`' for path in point.together_with)}" if point.together_with else ""
-    return f"{opening} {point.limit} (`{point.bottleneck}`){also}."
+    others = listed([f"`{path}`" for path in point.together_with])
+    also = f" Without that limit, {others} would give way at the same traffic." if others else ""
+    return f"{opening} {point.limit} (`{point.bottleneck}`).{also}"
 
 
 def headroom(

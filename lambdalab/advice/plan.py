@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from lambdalab.advice.causes import in_the_way
+from lambdalab.advice.causes import in_the_way, masked_among
 from lambdalab.advice.experiment import Changes
 from lambdalab.advice.judge import Judge
 from lambdalab.advice.parameters import Parameter, lifted, parameters_of
@@ -40,9 +40,9 @@ class Plan:
     def plus(self, fix: Fix) -> "Plan":
         return Plan((*self.fixes, fix))
 
-    def part_for(self, subject: str) -> Fix:
-        """All that the plan does about one subject, with the values that it ends on."""
-        own, changes = [fix for fix in self.fixes if fix.subject == subject], self.changes
+    def part_for(self, subject: str, *others: str | None) -> Fix:
+        """All that the plan does about some subjects, with the values that it ends on."""
+        own, changes = [fix for fix in self.fixes if fix.subject in (subject, *others)], self.changes
         cautions = " ".join(dict.fromkeys(fix.caution for fix in own if fix.caution))
         return Fix(subject, {path: changes[path] for fix in own for path in fix.changes}, cautions)
 
@@ -85,6 +85,8 @@ def _remedied(
     waiting = in_the_way(failing, plan.changes, 1, among)
     if not waiting:
         return None
+    # A masked limit comes last, since a mild remedy for the others may leave it unmet.
+    waiting.sort(key=masked_among(failing.for_curing(plan.changes), plan.changes, 1, waiting).__contains__)
     shared = judge.contended({**plan.changes, **lifted(waiting)})
     while waiting:
         shared.append(waiting[0])

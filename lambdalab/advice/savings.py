@@ -1,4 +1,4 @@
-"""The savings that a report's rules propose. A plan takes as much of each as makes no function slower."""
+"""The savings that a report's rules propose. A plan takes as much of each as is known to slow no function."""
 
 from collections.abc import Callable, Mapping
 
@@ -8,6 +8,7 @@ from lambdalab.advice.objective import HELD_RATIO, held_p99_limits
 from lambdalab.advice.plan import Fix, Plan, does_no_harm
 from lambdalab.advice.remedies import SIZE_STEP_MB
 from lambdalab.advice.search import first_holding
+from lambdalab.advice.unknowns import could_overturn
 from lambdalab.aws.prices import Prices
 from lambdalab.model.function import Function
 from lambdalab.simulation.cost import total_usd
@@ -41,7 +42,7 @@ def _boldest_fix(judge: Judge, plan: Plan, so_far: Plan, subject: str, finding: 
     as_fast = as_fast.holding_to(targets=as_fast.targets_after(so_far.changes, finding.function))
     options, likely = _options(finding, experiment.scenario.functions[finding.function])
     index = first_holding(options, lambda option: does_no_harm(as_fast, so_far, option), likely)
-    if index is None:
+    if index is None or could_overturn(as_fast, {**so_far.changes, **options[index]}, 1, copes=True):
         return None
     before_usd, after_usd = (
         total_usd(experiment.largest(changes).month(), prices)

@@ -200,3 +200,48 @@ def test_a_plan_that_cures_a_failure_cuts_no_memory():
     plan = ll.diagnose(throttled).set
     assert set(plan) == {"api.reserved"}
     assert ll.diagnose(throttled.replace(plan)).set == {"web.memory_mb": 128}
+
+
+def idly_provisioned(**settings):
+    return ll.Function(duration_s=0.1, init_s=0.001, provisioned=10, traffic=ll.Poisson(rate_per_s=1), **settings)
+
+
+def test_a_plan_that_cures_a_failure_keeps_provisioned_concurrency():
+    busy = {"duration_s": 1, "reserved": 2, "traffic": ll.Poisson(rate_per_s=5)}
+    assert list(ll.diagnose(scenario(600, {"idle": idly_provisioned()}, **busy)).set) == ["api.reserved"]
+
+
+@pytest.mark.parametrize(("unknown", "plan"), [((), {"api.provisioned": 0}), (("init_s",), {})])
+def test_provisioned_concurrency_is_removed_only_if_the_cold_start_is_known(unknown, plan):
+    # With a call every five minutes, many would start cold.
+    rare = idly_provisioned(unknown=unknown).replace(traffic=ll.Poisson(rate_per_s=1 / 300))
+    assert ll.diagnose(ll.Scenario(functions={"api": rare}, horizon_s=86_400)).set == plan
+
+
+def behind_a_reservation(rate_per_s, connections):
+    traffic, query = ll.Poisson(rate_per_s=rate_per_s), ll.Step(uses="db")
+    api = ll.Function(duration_s=0.01, init_s=5, reserved=2, traffic=traffic, steps=[query])
+    return ll.Scenario(
+        functions={"api": api}, dependencies={"db": ll.Dependency(latency_s=0.4, connections=connections)}
+    )
+
+
+def test_a_masked_limit_that_the_plan_never_meets_is_no_problem():
+    # By Erlang B, a load of 0.82 needs 6 environments. With no reservation, a slow cold start would open more than 7.
+    source = behind_a_reservation(rate_per_s=2, connections=7)
+    report = ll.diagnose(source)
+    assert [one.is_masked for one in report.diagnosis.assessment.causes] == [False, True]
+    assert [one.cause for one in report.findings if one.cause] == ["api.reserved"]
+    assert report.set in ({"api.reserved": 6}, {"api.reserved": 7})
+
+
+def test_a_limit_that_a_reservation_masks_is_not_named_first():
+    source = behind_a_reservation(rate_per_s=10, connections=6)
+    found = ll.headroom(source)
+    assert found.bottleneck == "api.reserved"
+    report = ll.diagnose(source)
+    reservation, connections = (one for one in report.findings if one.cause)
+    assert (reservation.cause, connections.cause) == ("api.reserved", "dependencies.db.connections")
+    assert "proxy" in connections.fix
+    assert "proxy" not in reservation.fix
+    assert reservation.set == connections.set == report.set

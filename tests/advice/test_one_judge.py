@@ -142,7 +142,8 @@ def test_the_plan_is_toml_that_can_be_pasted():
     capped = ll.SQS(batch_size=1, maximum_concurrency=2)
     scenario = worker([{"latency_s": 1}], trigger=capped, traffic=ll.Poisson(rate_per_s=5))
     found = Diagnosis(scenario, 0, None)
-    pasted = scenario.settings()["functions"]["f"] | tomllib.loads(found.plan_in_words()[1])["functions"]["f"]
+    _, toml = found.explanation.plan_as_typed("")
+    pasted = scenario.settings()["functions"]["f"] | tomllib.loads(toml)["functions"]["f"]
     assert ll.Function(**pasted) == scenario.replace(found.plan).functions["f"]
 
 

@@ -93,11 +93,11 @@ def with_causes(found: list[Finding], assessment: Assessment, causes: list[Cause
         return [_unexplained(assessment.violations), *found]
     today, cured = (_plain(assessment, one) for one in ({}, lifted(cause.parameter for cause in causes)))
     problems = {cause.parameter.path: _problem(cause, assessment) for cause in causes}
-    others = []
+    met, others = [one for one in causes if not one.is_masked], []
     for finding in found:
         metric = metric_of(finding, assessment.scenario)
-        near = [one for one in causes if finding.function in map(function_of, one.parameter.users)]
-        path = next((one for one in near if one.parameter.kind == finding.kind), (near or causes)[0]).parameter.path
+        near = [one for one in met if finding.function in one.functions]
+        path = next((one for one in near if one.parameter.kind == finding.kind), (near or met)[0]).parameter.path
         problem = problems[path]
         blamed = f"{finding.function}.{finding.figures.get('setting')}"
         if blamed in problems and (finding.set or finding.kind == "overlapping_runs"):
@@ -159,15 +159,14 @@ def _in_doubt(finding: Finding, assessment: Assessment) -> Finding:
 
 def _problem(cause: Cause, assessment: Assessment) -> Finding:
     parameter, violations, scenario = cause.parameter, cause.violations, assessment.scenario
-    binds_today = bool(parameter.pressure(assessment.judge.experiment.run({}))) or len(assessment.causes) == 1
     chapter, also, fix = _ABOUT.get(parameter.kind, _OTHERWISE)
     hurt = [function_of(one.subject) for one in violations if one.subject in parameter.users]
     users = [name for name in (*hurt, *map(function_of, parameter.users)) if name in scenario.functions]
     figures: dict[str, Any] = {"bottleneck": parameter.path, "functions": list(dict.fromkeys(users))}
     figures |= {"growing": any(one.reason == "backlog" for one in violations)} if parameter.kind == "backlog" else {}
     name = [*users, *parameter.users, *scenario.functions][0]  # with no function among its users, a workflow
-    fails = "It fails" if binds_today else "With the rest cured, it would fail"
-    if binds_today and (origin := _origin_of_incident(cause, assessment)) and origin != name:
+    fails = "Once the other problems are cured, it would fail" if cause.is_masked else "It fails"
+    if not cause.is_masked and (origin := _origin_of_incident(cause, assessment)) and origin != name:
         name, fails = origin, "The incident starts here, and other functions then fail"
         figures["incident_starts_in"] = origin
     return Finding(
@@ -179,7 +178,7 @@ def _problem(cause: Cause, assessment: Assessment) -> Finding:
         fix,
         chapter,
         figures,
-        harm=cause.harm if binds_today else 0,
+        harm=cause.harm,
         cause=parameter.path,
     )
 
@@ -234,7 +233,11 @@ def _circumstances(cause: Cause, assessment: Assessment) -> Iterator[str]:
             yield f"Change number {index + 1} sets it at {seconds(scenario.changes[index].at_s)}."
     failures = [one for one in cause.violations if one.reason == "failures"]
     shown = _plain(assessment, {})
-    if failures and all(shown.estimate(one.limit.metric).mean < one.share / 2 for one in failures):
+    if (
+        failures
+        and not cause.is_masked
+        and all(shown.estimate(one.limit.metric).mean < one.share / 2 for one in failures)
+    ):
         yield (
             "The figures below show less of it. They are from one run, and a queue or a table's burst capacity "
             "can hide it for a time."

@@ -135,7 +135,12 @@ def scorecard() -> pd.DataFrame:
             "Yes, to the run with the largest excess",
         ),
         ("SQS: dead letters caused by throttles", "One run, 2023", dead, "No, but we guessed the sending rate"),
-        ("SQS: wait with a short batch window", "One report, undated", span(scored("sqs_window").error), "No"),
+        (
+            "SQS: how long a lone message waits, with a 5 s batch window",
+            "One report, undated",
+            span(scored("sqs_window").error),
+            "No",
+        ),
         (
             "Number of calls that overflow provisioned concurrency",
             "One user's load test, undated",

@@ -61,8 +61,9 @@ def fit_function(observed: Observed, given: Given) -> FunctionFit:
     if len(rows) > 1:
         recent = recent[recent["time_s"] >= current.start_s[0]]
         estimates.notes.append(
-            "The code or its memory changed within the log. The traffic is fitted to the whole log. All else is fitted "
-            f"only to {_label(current)}, which runs now and made {len(current):,} of the {len(calls):,} calls."
+            "The log covers more than one version or memory size. The traffic is fitted to the whole log. Durations "
+            f"and errors are fitted only to the current one, {_label(current)} "
+            f"({len(current):,} of {len(calls):,} calls)."
         )
     if calls.edge.any():  # Lambda@Edge offers nothing else
         given = {"architecture": "x86_64", "trigger": "sync", **given}

@@ -35,7 +35,7 @@ def fit_idle_limit(logs: Iterable[Calls]) -> Estimates:
     best = int(unexplained.argmin())
     if unexplained[best] + LEAST_GAIN > lost_before[low] + kept_after[high]:
         usual = f"Lambda keeps an idle environment for about {mean_of(preset.idle_s) / 60:.0f} minutes"
-        estimates.assumed("idle_s", None, f"{usual}, and the logs agree or cannot tell")
+        estimates.assumed("idle_s", None, f"{usual}, and nothing in the logs contradicts that")
         return estimates
     if best == len(pauses_s):
         estimates.assumed(

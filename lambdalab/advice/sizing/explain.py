@@ -161,7 +161,10 @@ def notes(question: Question, choice: Choice | None) -> Iterator[str]:
     elif choice and not isinstance(function.provisioned, int):
         yield "Today's scaling of provisioned concurrency misses the targets, so a constant amount takes its place."
     if question.cpu_share is None:
-        yield f"Memory is left at {function.memory_mb:,} MB, since its effect on speed is not known. Give --cpu-share."
+        yield (
+            f"Memory is left at {function.memory_mb:,} MB, since its effect on speed is not known. "
+            "To settle that, give --cpu-share, or `cpu_share` in Python."
+        )
     elif question.memory_needed_mb is None:
         yield f"No size below {function.memory_mb:,} MB was tried, since memory_used_mb is not stated."
     elif question.cpu_share and question.is_unknown("timeout_s"):

@@ -173,8 +173,8 @@ def alternatives(question: Question, choice: Choice | None) -> Iterator[Alternat
     usd = sum(question.items_usd(month | {name: month[name].replace(architecture="arm64")}).values())
     if usd < answer_usd:
         description = (
-            f"arm64 would save {dollars(answer_usd - usd)} a month, {percent(1 - usd / answer_usd)} of the answer's "
-            "price, if the code builds for it and runs as fast."
+            f"arm64 would cut the price by {dollars(answer_usd - usd)} a month ({percent(1 - usd / answer_usd)}), "
+            "if the code builds for it and runs as fast."
         )
         changes = question.own_part(choice.changes) | {f"{name}.architecture": "arm64"}
         yield Alternative("arm64", changes, usd, answer.latency_s("functions", name), description)

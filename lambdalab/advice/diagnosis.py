@@ -9,7 +9,6 @@ from typing import Any
 from lambdalab.advice.assessment import Assessment
 from lambdalab.advice.causes import Cause
 from lambdalab.advice.experiment import OverBudget
-from lambdalab.advice.explanation import Explanation
 from lambdalab.advice.findings import findings, gravest_first, settings
 from lambdalab.advice.findings.assumptions import with_ranges
 from lambdalab.advice.findings.blame import metric_of, with_causes
@@ -261,10 +260,6 @@ class Diagnosis:
     def replays_incident(self) -> bool:
         """If so, the run is no ordinary day, and its headroom and its monthly cost would mislead."""
         return any(change.incident for change in self.assessment.scenario.changes)
-
-    @property
-    def explanation(self) -> Explanation:
-        return Explanation(self)
 
     @cached_property
     def headroom(self) -> Headroom | None:

@@ -1,7 +1,6 @@
 """A diagnosis in words, as `report`, `check` and the lab all give it."""
 
-from typing import TYPE_CHECKING
-
+from lambdalab.advice.diagnosis import Diagnosis
 from lambdalab.advice.findings.blame import failures_not_judged
 from lambdalab.advice.findings.template_words import in_template
 from lambdalab.advice.headroom import Headroom
@@ -14,16 +13,13 @@ from lambdalab.support.formats import counted, dollars, number, percent, printab
 from lambdalab.support.progress import counting_runs
 from lambdalab.templates.wording import in_the_sender
 
-if TYPE_CHECKING:
-    from lambdalab.advice.diagnosis import Diagnosis
-
 
 class Explanation:
     """The sentences for a diagnosis: its verdict, its plan and what the plan does."""
 
     WHERE_TO_PASTE = "In the scenario file, put each line under its heading, in place of any with the same key:"
 
-    def __init__(self, diagnosis: "Diagnosis") -> None:
+    def __init__(self, diagnosis: Diagnosis) -> None:
         self._diagnosis = diagnosis
 
     def verdict(self) -> str:

@@ -10,6 +10,7 @@ from lambdalab.advice.checking.examining import Version, examine
 from lambdalab.advice.checking.grouping import alike, functions_of
 from lambdalab.advice.checking.result import Check
 from lambdalab.advice.diagnosis import Diagnosis
+from lambdalab.advice.explanation import Explanation
 from lambdalab.advice.findings.blame import failures_not_judged
 from lambdalab.advice.findings.template_words import edit_in_words
 from lambdalab.advice.headroom import headroom_of
@@ -62,14 +63,15 @@ def advise(source: ScenarioSource, seed: int, p99_s: float | None) -> dict[str, 
     caveat = ""
     if problems and not names_failures:
         caveat = f" {'But it' if check.copes else 'It'} has {counted(problems, 'problem')}."
-    effect = diagnosis.explanation.effect()
+    explanation = Explanation(diagnosis)
+    effect = explanation.effect()
     for need in diagnosis.plan_needs:  # `_needs` says how to supply it here
         effect = effect.replace(f" {need.supply}", "")
     is_fast_enough, target = _of_target(diagnosis, p99_s) if p99_s and check.copes is not None else (True, "")
     return {
         "copes": check.copes and is_fast_enough,
         "has_caveat": bool(problems) or names_failures,
-        "verdict": f"{diagnosis.explanation.verdict()}{caveat}{target}",
+        "verdict": f"{explanation.verdict()}{caveat}{target}",
         "for_target": _FOR_TARGET.format(p99_s=p99_s) if is_fast_enough is False else "",
         "needs": _needs(source, diagnosis) if diagnosis.needs else [],
         "findings": [_finding(group, check.findings) for group in to_act_on],

@@ -20,6 +20,7 @@ from lambdalab.support.formats import counted, listed, seconds
 
 if TYPE_CHECKING:
     from lambdalab.advice.diagnosis import Diagnosis
+    from lambdalab.advice.explanation import Explanation
     from lambdalab.advice.headroom import Headroom
 
 NO_TIMESTAMPS = "No timestamps"
@@ -79,11 +80,19 @@ class Contents:
         return self.diagnosis.replays_incident if self.diagnosis else bool(self.incidents)
 
     @property
+    def explanation(self) -> "Explanation":
+        """The diagnosis in words. Only a report on a scenario has one."""
+        from lambdalab.advice.explanation import Explanation  # loads the engine
+
+        assert self.diagnosis
+        return Explanation(self.diagnosis)
+
+    @property
     def headline(self) -> str:
         """The answer: whether a scenario copes or the exports hold an incident, and then what was found."""
         if self.diagnosis:
             found = tally(self.findings, listed)
-            return self.diagnosis.explanation.answer(self.headroom) + (f" The report has {found}." if found else "")
+            return self.explanation.answer(self.headroom) + (f" The report has {found}." if found else "")
         if self.incidents:
             others = tally([one for one in self.findings if one.kind != "incident"], listed)
             count = len(self.incidents)

@@ -137,7 +137,7 @@ def summary(report: Contents, verbose: bool) -> str:
     """The answer, what to do and the evidence. What cannot change the answer comes last, and only if `verbose`."""
     blocks = [wrapped(report.headline if report.simulated else f"{report.headline} {_covered(report)}", "")]
     if report.diagnosis:
-        blocks.append(report.diagnosis.explanation.what_to_do(report.file_text))
+        blocks.append(report.explanation.what_to_do(report.file_text))
     to_act_on = [one for one in report.findings if one.level != "note"]
     in_full = [one for one in to_act_on if verbose or one.level == to_act_on[0].level]
     blocks += [_finding(report, finding, rest) for finding, rest in alike(in_full)]

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import lambdalab as ll
 from lambdalab.advice.assessment import Assessment
 from lambdalab.advice.diagnosis import Diagnosis
+from lambdalab.advice.explanation import Explanation
 from lambdalab.cli import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::lambdalab.SetupWarning")
@@ -142,7 +143,7 @@ def test_the_plan_is_toml_that_can_be_pasted():
     capped = ll.SQS(batch_size=1, maximum_concurrency=2)
     scenario = worker([{"latency_s": 1}], trigger=capped, traffic=ll.Poisson(rate_per_s=5))
     found = Diagnosis(scenario, 0, None)
-    _, toml = found.explanation.plan_as_typed("")
+    _, toml = Explanation(found).plan_as_typed("")
     pasted = scenario.settings()["functions"]["f"] | tomllib.loads(toml)["functions"]["f"]
     assert ll.Function(**pasted) == scenario.replace(found.plan).functions["f"]
 

@@ -255,7 +255,7 @@ def two_workers(other_cap):
 def test_a_plan_is_not_said_to_be_enough_if_an_unknown_could_overturn_that():
     report = ll.diagnose(two_workers(other_cap=2), traffic=5)
     assert (report.copes, report.copes_with_plan, report.needs) == (False, None, ["unsure.per_record_s"])
-    assert "Whether this plan is enough depends on unsure.per_record_s." in report.diagnosis.explanation.effect()
+    assert "Whether this plan is enough depends on unsure.per_record_s." in report.explanation.effect()
     assert ll.diagnose(two_workers(other_cap=2), traffic=3).copes_with_plan
 
 

@@ -126,7 +126,7 @@ def test_the_backtest_shows_whether_the_replay_matches(fitted, tables):
 def test_the_plan_from_the_replay_would_have_prevented_the_incident(fitted, truth):
     report = ll.diagnose(fitted.scenario)
     assert list(report.set) == ["Payment.trigger.maximum_concurrency"]
-    assert "failures in this run would have been 0." in report.diagnosis.explanation.effect()
+    assert "failures in this run would have been 0." in report.explanation.effect()
     assert "raise the timeout" not in str(report).lower()
     assert ll.simulate(truth.replace(report.set), seed=1).totals()["CreateOrder"]["failed"] == 0
 

@@ -12,6 +12,7 @@ from lambdalab.templates.values import Unknown
 
 if TYPE_CHECKING:
     from lambdalab.advice.diagnosis import Diagnosis
+    from lambdalab.advice.explanation import Explanation
     from lambdalab.advice.headroom import Headroom
 
 FIGURES = ("requests", "failed", "unfinished", "dead_letters", "throttles", "cold_starts", "latency_p99_s")
@@ -28,6 +29,7 @@ class Version:
     template: Template | None = None
     outcomes: dict[str, dict[str, float]] = field(default_factory=dict)
     diagnosis: "Diagnosis | None" = None
+    explanation: "Explanation | None" = None
     notes: list[str] = field(default_factory=list)
     tables_and_workflows_usd: float = 0  # in a month
     file_text: str = ""  # of the scenario file
@@ -54,6 +56,7 @@ def examine(
     # These load the engine and pandas, which a file that is refused need not wait for.
     from lambdalab.advice.assessment import at_traffic
     from lambdalab.advice.diagnosis import Diagnosis
+    from lambdalab.advice.explanation import Explanation
     from lambdalab.advice.findings import gravest_first, settings
     from lambdalab.advice.findings.template_words import with_fix_worded
 
@@ -63,7 +66,9 @@ def examine(
     scenario = file and file.scenario(template, [name for name in declared if settings.cannot_run(declared[name])])
     if scenario:
         asked = at_traffic(scenario, traffic)
-        _take(version, Diagnosis(asked, seed, prices, template, traffic, not is_base, acceptances.of))
+        diagnosis = Diagnosis(asked, seed, prices, template, traffic, not is_base, acceptances.of)
+        _take(version, diagnosis)
+        version.explanation = Explanation(diagnosis)
     elif template:
         found = settings.of_template(template, prices or Prices())
         version.findings = gravest_first(with_fix_worded(one, template) for one in found)

@@ -44,8 +44,8 @@ def parts(
     old = [one for one in findings if id(one) not in new_ids and one.level != "note" and not one.accepted]
     diagnosis = version.diagnosis
     yield [_verdict(version, base, to_act_on, accepted)]
-    to_do = diagnosis.explanation.what_to_do(version.file_text) if diagnosis and (to_act_on or diagnosis.needs) else []
-    if to_do:
+    is_urgent = to_act_on or (diagnosis and diagnosis.needs)
+    if version.explanation and is_urgent and (to_do := version.explanation.what_to_do(version.file_text)):
         yield TextTable([[line] for line in to_do], header=False)  # which keeps its lines as they are
     yield from _listed("The change", [_change(**change) for change in changes])
     groups = [group for group in alike(to_act_on) if verbose or group[0].level != "saving"]
@@ -109,9 +109,9 @@ def _verdict(version: Version, base: Version | None, new: list[Finding], accepte
     quiet = "nothing new" if base else "no problem found"
     also = f", with {len(alike(accepted)):,} accepted" if accepted else ""
     tally = f"{found or quiet} in {counted(len(version.functions), 'function')}{also}."
-    if not version.diagnosis:
+    if not version.explanation:
         return f"{where}{tally} Only the settings were checked, as no traffic is known."
-    answer = version.diagnosis.explanation.answer(version.headroom)
+    answer = version.explanation.answer(version.headroom)
     if base:  # what the change does is then the question
         return f"{where}{tally} {answer}"
     return f"{answer} The check found {tally}" if found or accepted else answer

@@ -313,7 +313,7 @@ def test_a_callee_s_errors_are_not_counted_again_in_its_caller(fit):
     assert fit(resources, result).scenario.functions["Api"].error_rate == approx(0.02, abs=0.005)
 
 
-@pytest.mark.filterwarnings("ignore:Other. neither")
+@pytest.mark.filterwarnings("ignore:Other. add duration_s and traffic")
 def test_a_function_with_no_export_is_not_taken_to_be_idle(fit):
     found = fit(function("Api", API) + function("Other", API), simulated({"Api": {"traffic": WAVE}}))
     report = ll.diagnose(found.scenario)

@@ -88,7 +88,7 @@ def test_what_the_book_does_not_hold_finds_nothing(search, query):
 @pytest.mark.parametrize(
     ("query", "chapter", "said"),
     [
-        ("SnapStart", "cold-starts", "restores a snapshot"),
+        ("SnapStart", "cold-starts", "saves a snapshot"),
         ("429", "throttling", "429"),
         ("Rate exceeded", "throttling", "Rate Exceeded"),
         ("DLQ", "queues-and-streams", "DLQ"),

@@ -138,9 +138,11 @@ def answer(
         caption="What happens to the worker if nobody responds. One simulated run.",
     )
     caption = (
-        f"Each response starts {seconds(paged_s - _SLOW_S)} into the slowdown. The time to catch up runs from the "
-        f"dependency's recovery. A dash means that the worker is still behind {seconds(horizon_s - fixed_s)} later."
+        f"Each response starts {seconds(paged_s - _SLOW_S)} into the slowdown. Until then, the concurrency can be "
+        "above the cap. The time to catch up runs from the dependency's recovery."
     )
+    if rows.caught_up_min.isna().any():
+        caption += f" A dash means that the worker is still behind {seconds(horizon_s - fixed_s)} later."
     table = plot.table(rows.rename_axis("Response"), {"caught_up_min": "{:.0f}"}, columns=_COLUMNS, caption=caption)
     return Answer(sentences, figure, [table], rows[list(_COLUMNS)])
 

@@ -133,7 +133,9 @@ def _miss(question: Question, choice: Choice, size: Size, changes: Changes) -> B
     name: str = reason or ("timeouts" if own and not question.scenario.dependencies else "others")
     if name == "throttles" and question.share(sample, "throttles_account"):
         name = "account"
-    return Binding(name, f"A cheaper setting misses a target. At {size}, {_in_words(question, violation, changes)}.")
+    return Binding(
+        name, f"The search rejected a cheaper setting. At {size}, {_in_words(question, violation, changes)}."
+    )
 
 
 def _leak(question: Question) -> str:

@@ -206,7 +206,7 @@ def _headline(advice: Recommendation) -> str:
     elif "traffic" in advice.unknown:
         price += f" {IF_IDLE}"
     elif abs(saving_usd := advice.saving_usd or 0) >= max(0.01 * advice.monthly_usd, 0.01):
-        price += f", which is {dollars(abs(saving_usd))} {'less' if saving_usd > 0 else 'more'} than today's settings"
+        price += f", {'down' if saving_usd > 0 else 'up'} from {dollars(advice.today_usd or 0)} with today's settings"
     gives = f"That meets the target: {targets}. It costs {price}."
     if not advice.met:
         limit = f"an account concurrency limit of {advice.account_concurrency:,}"

@@ -161,10 +161,10 @@ class Diagnosis:
             self._plan = with_savings(self.judge, self._plan, savings, self.prices)
 
     def _may_mend(self, finding: Finding, parameter: Parameter) -> bool:
-        """A longer timeout would only sit an outage out, and more keys would only hide what a bad record blocks."""
+        """A longer timeout would only sit an outage out, and more capacity would only hide a bad record."""
         if parameter.kind == "timeouts" and "event" in finding.figures:
             return False
-        if parameter.kind == "hot_keys" and "bad_records" in finding.figures:
+        if parameter.role == "capacity" and "bad_records" in finding.figures:
             return False
         return finding.kind == "lost_flows" or finding.function in map(function_of, parameter.users)
 

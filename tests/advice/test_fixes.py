@@ -245,3 +245,16 @@ def test_a_limit_that_a_reservation_masks_is_not_named_first():
     assert "proxy" in connections.fix
     assert "proxy" not in reservation.fix
     assert reservation.set == connections.set == report.set
+
+
+@pytest.mark.parametrize("partial_responses", [False, True])
+@pytest.mark.parametrize(
+    ("trigger", "limit"),
+    [(ll.Stream(shards=2, batch_size=10), "max_retries"), (ll.SQS(fifo_groups=2, batch_size=10), "max_receive_count")],
+)
+def test_a_bad_record_is_set_aside_and_not_spread_over_more_capacity(trigger, limit, partial_responses):
+    trigger = trigger.replace(partial_responses=partial_responses)
+    source = scenario(7_200, per_record_s=0.02, poison=[100], trigger=trigger, traffic=ll.Steady(rate_per_s=1))
+    keys = {path.rpartition(".")[2] for path in ll.diagnose(source).set}
+    assert limit in keys
+    assert keys.isdisjoint({"shards", "parallelization_factor", "fifo_groups"})

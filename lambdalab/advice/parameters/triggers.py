@@ -192,7 +192,7 @@ def _receives(keys: TriggerKeys, trigger: SQS) -> Iterator[Parameter]:
     label = f"the lack of a dead-letter queue on {name}"
     label = f"{name}'s limit of {counted(most, 'receive')} for a message" if most else label
     if trigger.fifo_groups and (most or math.inf) > ADVISED_RECEIVES and without_bad_records(keys.scenario, name):
-        yield keys.parameter("max_receive_count", label, "spreading", "backlog", advised, keys.share("errors"))
+        yield keys.parameter("max_receive_count", label, "spreading", "backlog", advised, keys.share("repeated"))
     elif most is None:
         yield keys.parameter("max_receive_count", label, "handling", "backlog", advised, keys.share("unfinished"))
     elif most < ADVISED_RECEIVES:
@@ -240,7 +240,8 @@ def _of_stream(keys: TriggerKeys, trigger: Stream) -> Iterator[Parameter]:
         skipping = keys.set(max_retries=ADVISED_STREAM_RETRIES, bisect=True, on_failure="destination")
         label = f"{name}'s endless retries of a bad batch"
         role: Role = "spreading" if without_bad_records(scenario, name) else "handling"
-        yield keys.parameter("max_retries", label, role, "backlog", skipping, keys.share("errors"))
+        # With partial batch responses, a record is tried again though no invocation fails.
+        yield keys.parameter("max_retries", label, role, "backlog", skipping, keys.share("repeated"))
     yield from _destination(keys, trigger)
     label = f"the time between polls of {name}'s shards"
     yield keys.parameter("poll_s", label, "work", "too_slow", keys.set(poll_s=0.01))

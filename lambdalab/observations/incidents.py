@@ -111,10 +111,23 @@ def find_incidents(observations: Observations) -> list[Incident]:
     signals = {name: Signals.of(one, grid) for name, one in functions.items()}
     groups: list[list[Move]] = []
     for harm in sorted((harm for name in signals for harm in _harms(name, signals[name], grid)), key=_start):
-        if not groups or harm.run.start > _spanning(groups[-1]).stop + grid.periods_in(PAUSE_S):
+        if not groups or _starts_anew(harm, _spanning(groups[-1]), observations, grid):
             groups.append([])
         groups[-1].append(harm)
     return [incident for harms in groups if (incident := _explained(harms, signals, grid, observations))]
+
+
+def _starts_anew(harm: Move, earlier: slice, observations: Observations, grid: Grid) -> bool:
+    """Whether a harm is no part of those before it. It comes after a pause, or with new code that outlasts them."""
+    well_after = earlier.stop + grid.periods_in(PAUSE_S)
+    outlasts = harm.run.start > earlier.start + 1 and harm.run.stop > well_after
+    return harm.run.start > well_after or (outlasts and _came_with_deployment(harm, observations, grid))
+
+
+def _came_with_deployment(move: Move, observations: Observations, grid: Grid) -> bool:
+    """Whether new code is slower or fails. Throttles and waits follow from those, or from a lack of capacity."""
+    observed = observations.functions[move.function]
+    return move.figure in ("duration_s", "error_share") and bool(_was_deployed(observed, move.run, grid))
 
 
 def _harms(name: str, own: Signals, grid: Grid) -> Iterator[Move]:
@@ -179,6 +192,9 @@ def _explained(
     """The incident that these harms make up. None if they came on slowly, or are the new normal."""
     harmed, affected = _spanning(harms), tuple(dict.fromkeys(harm.function for harm in harms))
     steps = list(_steps(signals, harmed, grid))
+    harms = sorted((_from_its_step(harm, steps) for harm in harms), key=_start)
+    deployed = [move for move in (*harms, *steps) if _came_with_deployment(move, observations, grid)]
+    steps = [step for step in steps if _may_explain(step, harms, deployed, grid)]
     # A figure that both stepped and did harm is told once.
     told = {(harm.function, harm.figure) for harm in harms}
     moves = sorted([*harms, *(step for step in steps if (step.function, step.figure) not in told)], key=_start)
@@ -218,6 +234,28 @@ def _explained(
         affected = tuple(dict.fromkeys([*affected, *(move.function for move in crowded)]))
     moves.sort(key=lambda move: (move.run.start, move is not first))
     return Incident(grid, signals, tuple(moves), first, affected, cause, limit, was_deployed)
+
+
+def _from_its_step(harm: Move, steps: list[Move]) -> Move:
+    """A slowdown starts when the duration steps up. It may pass the limit of harm only some periods later."""
+    for step in steps:
+        is_its_own = (step.function, step.figure) == (harm.function, harm.figure)
+        if is_its_own and step.run.start < harm.run.start < step.run.stop:
+            return harm._replace(run=slice(step.run.start, harm.run.stop))
+    return harm
+
+
+def _may_explain(step: Move, harms: list[Move], deployed: list[Move], grid: Grid) -> bool:
+    """Whether a step can be behind these harms, given the moves that came with a deployment.
+
+    New code that stays after the harm has ended is how things are now. And harm that came with new code is due to
+    that code, unless the step begins and ends with it.
+    """
+    pause = grid.periods_in(PAUSE_S)
+    if step in deployed:
+        return step.run.stop <= _spanning(harms).stop + pause
+    runs = [harm.run for harm in harms if harm in deployed]
+    return all(step.run.start >= run.start - 1 and step.run.stop >= run.stop - pause for run in runs)
 
 
 def _crowded_out(moves: list[Move], signals: Mapping[str, Signals]) -> Iterator[Move]:

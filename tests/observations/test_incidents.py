@@ -13,6 +13,7 @@ from lambdalab.cli import app
 from lambdalab.collect.simulated import write_collected
 from lambdalab.fitting.backtest import backtest_text
 from lambdalab.logs import write_log
+from lambdalab.model.distributions import mean_of
 from lambdalab.support.errors import InputError
 
 FOLDER = Path(__file__).parent / "faults" / "incident"
@@ -208,3 +209,16 @@ def test_errors_are_blamed_on_the_function_that_was_deployed_and_not_on_its_call
         *exports(ll.Scenario(functions=functions, changes=[broken], horizon_s=7_200), 1)
     ).incidents
     assert (incident["function"], incident["cause"]) == ("price", "deployment")
+
+
+@pytest.mark.parametrize("deployed_s", [3_300, 3_600, 3_900, 4_500])
+@pytest.mark.parametrize(("duration_s", "error_rate"), [(0.8, 0), (0.35, 0), (0.2, 0.3)])
+def test_code_that_is_deployed_around_a_spike_is_how_things_are_now(deployed_s, duration_s, error_rate):
+    """The spike lasts from 3,600 to 4,200 s. The new code is slower, or fails, until the exports end."""
+    api = ll.Function(duration_s=0.2, reserved=6, traffic=ll.Poisson(rate_per_s=1), deploy_at_s=[deployed_s])
+    spike = ll.Change(at_s=3_600, until_s=4_200, set={"api.traffic": 30})
+    new_code = ll.Change(at_s=deployed_s, set={"api.duration_s": duration_s, "api.error_rate": error_rate})
+    truth = ll.Scenario(functions={"api": api}, changes=[spike, new_code], horizon_s=7_200)
+    fitted = ll.fit(*exports(truth, seed=1), trigger=ll.Sync(), rest_of_day="same").ordinary().functions["api"]
+    assert mean_of(fitted.duration_s) == pytest.approx(duration_s, rel=0.05)
+    assert fitted.error_rate == pytest.approx(error_rate, abs=0.03)

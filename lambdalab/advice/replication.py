@@ -40,6 +40,7 @@ def replication_of(result: Result, steady: Result | None = None, lasting: Result
         row.update(_of_function(row, result.tallies[name]))
     for name, row in counts["sources"].items():
         row.update(_backlog_growth(steady.source_tallies[name] if steady else None, holds_environments=True))
+        row["repeated_or_given_up"] = row["repeated"] + row["dead_letters"]
     for name, row in counts["dependencies"].items():
         row.update(_backlog_growth(steady.dependency_tallies[name] if steady else None, holds_environments=False))
         tally = result.dependency_tallies[name]

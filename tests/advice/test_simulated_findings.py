@@ -215,3 +215,27 @@ def test_an_authorizers_failures_are_not_callers_who_gave_up():
     findings = found(ll.simulate(ll.Scenario(functions=functions, horizon_s=600)))
     assert findings["errors"].function == "auth"
     assert "callers_gave_up" not in findings
+
+
+def test_a_message_that_waits_for_its_next_try_is_no_backlog():
+    trigger = ll.SQS(visibility_timeout_s=400, max_receive_count=5)
+    retried = scenario(duration_s=0.1, error_rate=0.02, traffic=ll.Poisson(rate_per_s=5), trigger=trigger)
+    backlog = found(retried)["backlog"]
+    assert (backlog.level, "visibility timeout" in backlog.fix) == ("note", True)
+
+    # Two environments take 1,000 s for these, and a little more to poll.
+    trigger = ll.SQS(batch_size=1, maximum_concurrency=2)
+    backlog = found(scenario(duration_s=1, traffic=ll.Burst(size=2_000), trigger=trigger))["backlog"]
+    assert (backlog.level, backlog.figures["oldest_s"]) == ("warning", pytest.approx(1_050, abs=60))
+
+
+@pytest.mark.parametrize("partial_responses", [False, True])
+@pytest.mark.parametrize("receives", [1, 2])
+def test_a_steps_tight_timeout_is_blamed_however_its_failures_are_reported(partial_responses, receives):
+    """A tenth of the calls take longer than the timeout."""
+    step = ll.Step(latency_s=ll.LogNormal(median=0.1, p99=0.5), retry=ll.Retry(timeout_s=0.25, attempts=1))
+    trigger = ll.SQS(visibility_timeout_s=180, max_receive_count=receives, partial_responses=partial_responses)
+    traffic = ll.Poisson(rate_per_s=20)
+    report = ll.diagnose(scenario(duration_s=0.02, timeout_s=30, traffic=traffic, trigger=trigger, steps=[step]))
+    assert (report.copes, report.findings[0].cause) == (False, "api.steps.0.retry.timeout_s")
+    assert report.set["api.steps.0.retry.timeout_s"] > 0.5

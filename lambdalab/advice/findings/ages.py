@@ -20,6 +20,18 @@ def ages_s(metrics: Any) -> tuple[str | None, np.ndarray]:
     return max(known.items(), key=lambda item: item[1].max(), default=(None, np.zeros(0)))
 
 
+def had_backlog(metrics: Any) -> bool:
+    """Whether more than a minute's messages were waiting while the oldest was old. True if the metrics cannot tell.
+
+    A message in SQS also grows old while it runs, or waits to be tried again, with none waiting behind it.
+    """
+    if "ApproximateAgeOfOldestMessage" not in metrics or "ApproximateNumberOfMessagesVisible" not in metrics:
+        return True
+    sent_a_minute = np.nan_to_num(metrics.get("NumberOfMessagesSent", 0) * 60 / metrics.get("period_s", 60)).mean()
+    few_waited = metrics["ApproximateNumberOfMessagesVisible"] <= sent_a_minute
+    return not few_waited[metrics["ApproximateAgeOfOldestMessage"] >= BACKLOG_AGE_S].all()
+
+
 def climbs(ages: np.ndarray) -> bool:
     """Whether the age has risen in every quarter of the time since it was last low, and is at its highest since."""
     if len(ages) < FEWEST_PERIODS:

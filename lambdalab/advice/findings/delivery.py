@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lambdalab.advice.findings.ages import BACKLOG_AGE_S, QUEUES, ages_s, climbs
+from lambdalab.advice.findings.ages import BACKLOG_AGE_S, QUEUES, ages_s, climbs, had_backlog
 from lambdalab.advice.findings.data import FunctionData
 from lambdalab.model.function import Function
 from lambdalab.model.triggers import Sync
@@ -146,7 +146,11 @@ def backlog(data: FunctionData) -> Iterator[Finding]:
         last_s, growing = ages[-1] if len(ages) else 0, climbs(ages)
         stuck, fix = last_s >= max(BACKLOG_AGE_S, oldest_s / 2), _BACKLOG_FIXES[place]
         evidence += f", and was {seconds(last_s)}{' and still climbing' if growing else ''} at the end."
-    if growing or oldest_s >= BACKLOG_AGE_S:
+    level: Level = "problem" if stuck or growing else "warning"
+    if oldest_s >= BACKLOG_AGE_S and place == "queue" and not (growing or unfinished or had_backlog(data.metrics)):
+        title, level = f"A message stayed in the queue for {seconds(oldest_s)}, though there was no backlog", "note"
+        fix = "A message that fails waits a whole visibility timeout for its next try. Look for errors or throttles."
+    elif growing or oldest_s >= BACKLOG_AGE_S:
         title = f"The {place}'s backlog keeps growing" if growing else f"The {place} fell {seconds(oldest_s)} behind"
     elif unfinished:
         title = f"{counted(unfinished, 'request')} had not finished when the run ended"
@@ -154,7 +158,6 @@ def backlog(data: FunctionData) -> Iterator[Finding]:
         fix = "Raise drain_s to see how they end."
     else:
         return
-    level: Level = "problem" if stuck or growing else "warning"
     figures = {"oldest_s": oldest_s if metric else None, "unfinished": unfinished, "growing": growing}
-    harm = unfinished / data.run.summary["requests"] if data.run and unfinished else float(stuck or growing)
+    harm = unfinished / data.run.summary["requests"] if data.run and unfinished else float(level == "problem")
     yield Finding(data.name, "backlog", level, title, evidence, fix, "queues-and-streams", figures, harm=harm)

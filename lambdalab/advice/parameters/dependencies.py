@@ -89,6 +89,12 @@ def _of_endpoint(scenario: Scenario, path: str, whose: str, kind: str, users: tu
         yield Parameter(key, f"the latency of {whose}", "work", "too_slow", users, throughout(scenario, key, 0))
 
 
+def _failed_tries(source: str) -> Pressure:
+    """With partial responses a record that fails is no error of its invocation, so such records count too."""
+    shares = share_of("sources", source, "errors", "invocations"), share_of("sources", source, "repeated_or_given_up")
+    return lambda sample: max(share(sample) for share in shares)
+
+
 def _of_step(scenario: Scenario, path: str, whose: str, name: str) -> Iterator[Parameter]:
     if timeout_s := tightest(scenario, key := f"{path}.retry.timeout_s"):
         yield Parameter(
@@ -98,7 +104,7 @@ def _of_step(scenario: Scenario, path: str, whose: str, name: str) -> Iterator[P
             "errors",
             (name,),
             throughout(scenario, key, None),
-            share_of("sources", name, "errors", "invocations"),
+            _failed_tries(name),
             lambda _: [Remedy(raised(scenario, f"{path}.retry.timeout_s", rung=1.5))],
         )
     if is_ever_set(scenario, f"{path}.commits") and not is_ever_set(scenario, key := f"{path}.idempotency_key"):

@@ -8,7 +8,7 @@ from lambdalab.advice.pasting import as_toml
 from lambdalab.advice.sample import Sample
 from lambdalab.simulation.cost import total_usd
 from lambdalab.support.display import wrapped
-from lambdalab.support.finding import P99_SHARE
+from lambdalab.support.finding import NOISE_SHARE, P99_SHARE
 from lambdalab.support.formats import counted, dollars, number, percent, printable
 from lambdalab.support.progress import counting_runs
 from lambdalab.templates.wording import in_the_sender
@@ -82,7 +82,7 @@ class Explanation:
             sentences.append("With these changes it copes.")
         elif not copes and copes_with_plan is False:
             sentences.append("It still does not cope with these changes.")
-        if old_failed != new_failed:
+        if old_failed != new_failed and max(one.share_of_flows("incomplete") for one in (before, after)) >= NOISE_SHARE:
             sentences.append(f"Failed requests go from {old_failed} to {new_failed}.")
         if copes_with_plan and not copes and after.share_of_flows("incomplete") >= P99_SHARE:
             sentences.append(f"The {new_failed} that still fail are not caused by the load.")

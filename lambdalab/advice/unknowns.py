@@ -19,7 +19,7 @@ from lambdalab.model.scenario import Scenario
 ERROR_FACTOR = 1.5  # by which an error rate that a log showed may be too low
 NEARLY = 0.99  # of a limit on time: the worst that still keeps within it
 
-# These bear on the price or on the choice of a size, and not on whether the scenario copes.
+# These bear on the price or on the choice of a size. Only `is_resized_blindly` makes one bear on the verdict.
 _HARMLESS = {
     *("architecture", "runtime", "qualifier", "tmp_mb", "log_bytes", "log_class", "provisioned"),
     *("memory_mb", "memory_used_mb", "cpu_share", "measured_at_mb", "threads"),
@@ -31,7 +31,10 @@ _SUPPLY = {
     "timeout_s": f"Run lambdalab fit with --timeout SECONDS, {_FROM_TEMPLATE}.",
     "reserved": f"Run lambdalab fit with --reserved COUNT, {_FROM_TEMPLATE}.",
     "per_record_s": "Run lambdalab fit with --per-record SECONDS: the time that each further record adds to a batch.",
-    "cpu_share": "Give --cpu-share: the share of the duration that is spent computing, which more memory speeds up.",
+    "cpu_share": "Give --cpu-share, or cpu_share in the scenario. It is the share of the duration that is spent "
+    "computing, which more memory speeds up.",
+    "record_error_rate": "Give record_error_rate in the scenario, and do not list it in `unknown`. "
+    "It is the share of records that the handler reports as failed.",
     "traffic": "Give its traffic in the scenario, or fit a whole day of its log.",
     "traffic.rate_per_s": "Fit its log with the metrics that count its requests. lambdalab collect gets both.",
     "trigger.filter_share": "Give filter_share on the trigger: the share of events that passes its filter.",
@@ -93,15 +96,23 @@ def unknown_ranges(scenario: Scenario) -> list[UnknownRange]:
         if "traffic" in source.unknown and not requests[name]:  # none is only a stand-in
             need = need_of(scenario, name, "traffic")
             found[need.path] = UnknownRange(name, "traffic", need, None, {})
-        for key in source.unknown if requests[name] or "traffic.rate_per_s" in source.unknown else ():
-            if key not in _HARMLESS and key != "traffic":  # the hours that are known are judged, whatever the rest
-                ends = [end and {scenario.path_of(name, k): v for k, v in end.items()} for end in _ends(source, key)]
-                need = need_of(scenario, name, key)
-                found[need.path] = UnknownRange(name, key, need, *ends)
+        # Of the traffic, the hours that are known are judged, whatever the rest.
+        keys = [key for key in source.unknown if key not in _HARMLESS and key != "traffic"]
+        keys += ["cpu_share"] if is_resized_blindly(source) else []
+        for key in keys if requests[name] or "traffic.rate_per_s" in source.unknown else ():
+            ends = [end and {scenario.path_of(name, k): v for k, v in end.items()} for end in _ends(source, key)]
+            need = need_of(scenario, name, key)
+            found[need.path] = UnknownRange(name, key, need, *ends)
     for path in scenario.unknown_units():  # a step that does not say takes none, which is the best end
         need = Need(path, "Give write_units or read_units on that step: the capacity that each call takes.")
         found[path] = UnknownRange(path.partition(".")[0], "write_units", need, None, {})
     return list(found.values())
+
+
+def is_resized_blindly(function: Function) -> bool:
+    """Whether its durations were measured at another memory size, and nothing says how the size changes them."""
+    is_known = function.cpu_share is not None and "cpu_share" not in function.unknown
+    return not is_known and function.measured_at_mb not in (None, function.memory_mb)
 
 
 def _ends(source: Function, key: str) -> tuple[Changes | None, Changes | None]:
@@ -121,6 +132,11 @@ def _ends(source: Function, key: str) -> tuple[Changes | None, Changes | None]:
             return {key: source.duration_s}, {key: 0}
         case "per_record_s":  # a logged batch may have held one record, which then took all of its time
             return {key: source.duration_s, "duration_s": 0} if source.duration_s else {}, {}
+        case "cpu_share":
+            is_smaller = source.memory_mb < (source.measured_at_mb or 0)
+            return {key: int(is_smaller)}, {key: int(not is_smaller)}
+        case "record_error_rate":
+            return {}, {key: 0}
         case "error_rate":
             return {key: min(ERROR_FACTOR * source.error_rate, 1 - source.crash_rate)}, {}
         case "trigger.max_retries" if source.trigger.kind == "async":  # type: ignore[attr-defined]

@@ -229,13 +229,17 @@ def _opening_rate(traffic: Traffic) -> float:
 
 
 def _lasting_rate(traffic: Traffic, horizon_s: float) -> float:
-    """Requests a second in the long run. A ramp holds its last rate, and a recording is taken to repeat."""
+    """Requests a second in the long run. A ramp holds its last rate, and a recording is taken to repeat.
+
+    So is a ramp of a day or more, which may end in a quiet night.
+    """
     rate_per_s = 0.0
     for part in _parts(traffic):
         if isinstance(part, AtRate | Daily):
             rate_per_s += part.rate_per_s
         elif isinstance(part, Ramp):
-            rate_per_s += part.rate_per_s[-1]
+            span_s = part.span_s()
+            rate_per_s += max(part.rate_per_s[-1], part.expected_requests(span_s) / span_s if span_s >= DAY_S else 0)
         elif isinstance(part, Burst):
             rate_per_s += part.size / part.every_s if part.every_s else 0
         else:

@@ -30,14 +30,14 @@ def fit_cpu_share(
         sizes = {size_mb: (mean_s, TUNING_VARIATION * mean_s) for size_mb, mean_s in given.items()}
         if not _fit_sizes(estimates, sizes, current_mb, same_code=True):
             estimates.not_fitted("cpu_share", None, "Power Tuning's durations lie on no one curve, or on a flat one")
-            return
     elif given is not None:
         estimates.given("cpu_share", given)
     elif not (_fit_cpu_time(estimates, metrics, current_mb) or _fit_logged_sizes(estimates, revisions)):
         estimates.assumed(
             "cpu_share", None, "the logs do not show how memory affects speed, so more memory is no faster in the model"
         )
-        return
+        if "memory_mb" in estimates.unknown:
+            return
     estimates.fitted("measured_at_mb", current_mb, "the size at which duration_s was logged")
 
 

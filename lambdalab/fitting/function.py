@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lambdalab.aws.invocations import COLD_KINDS, FIRST_KINDS
-from lambdalab.fitting.batches import fit_per_record
+from lambdalab.fitting.batches import fit_per_record, fit_record_errors
 from lambdalab.fitting.cpu_share import fit_cpu_share
 from lambdalab.fitting.durations import MIN_TAIL_CALLS, fit_handler, fit_measured_duration, mean_duration_s
 from lambdalab.fitting.estimates import Estimates, Given, column
@@ -79,7 +79,9 @@ def fit_function(observed: Observed, given: Given) -> FunctionFit:
     shows_retries = isinstance(trigger, Async) and observed.is_whole
     fit_failures(estimates, current, attempts_of(calls, trigger)[rows[0]] if shows_retries else None, recent)
     if isinstance(trigger, Batched) and (trigger.batch_size > 1 or "per_record_s" in given):
-        fit_per_record(estimates, recent, given.get("per_record_s"))
+        fit_per_record(estimates, recent, trigger.partial_responses, given.get("per_record_s"))
+    if isinstance(trigger, Batched) and trigger.partial_responses:
+        fit_record_errors(estimates, recent)
     fit_cpu_share(estimates, by_revision, recent, given.get("cpu_share"))
     if not isinstance(trigger, Sync):
         check_retried_share(estimates, max(len(current), column(recent, "Invocations").sum()))

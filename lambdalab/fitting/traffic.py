@@ -179,12 +179,22 @@ def window_for(function: FunctionFit, all_requests_s: np.ndarray) -> Window:
         period_s, first_s = float(observed.metrics["period_s"].max()), observed.metrics["time_s"].iloc[0]
         start_s = first_s - period_s * math.ceil((first_s - observed.first_s) / period_s - 1e-6)
         periods = max(round((observed.last_s - start_s) / period_s), 1)
-        if not observed.states_period and observed.metrics["time_s"].iloc[-1] + 1.5 * period_s >= observed.last_s:
-            periods -= unfinished_periods(offered_of(observed.metrics, function.trigger))
-        return Window(start_s, period_s * periods)
+        return Window(start_s, period_s * periods - _unfinished_s(function))
     if observed.states_period:
         return Window(observed.first_s, observed.last_s - observed.first_s)
     own_s = requests_s(observed.calls, function.trigger)
     first_s, last_s = next(span for span in observed.spans if span[1] >= observed.calls.start_s[0])
+    last_s -= _unfinished_s(function)
     shared = (all_requests_s >= min(first_s, own_s[0])) & (all_requests_s <= max(last_s, own_s[-1]))
     return Window.around(all_requests_s[shared])
+
+
+def _unfinished_s(function: FunctionFit) -> float:
+    """How much of the end of its exports was still filling, or holds only the end of earlier requests."""
+    observed, metrics = function.observed, function.observed.metrics
+    if metrics.empty or observed.states_period or metrics["period_s"].isna().any():
+        return 0
+    period_s = float(metrics["period_s"].max())
+    # CloudWatch leaves out the periods in which nothing happened.
+    empty = max(round((observed.last_s - metrics["time_s"].iloc[-1]) / period_s) - 1, 0)
+    return period_s * unfinished_periods(np.append(offered_of(metrics, function.trigger), np.zeros(empty)))

@@ -194,7 +194,7 @@ def _explained(
     steps = list(_steps(signals, harmed, grid))
     harms = sorted((_from_its_step(harm, steps) for harm in harms), key=_start)
     deployed = [move for move in (*harms, *steps) if _came_with_deployment(move, observations, grid)]
-    steps = [step for step in steps if _may_explain(step, harms, deployed, grid)]
+    steps = [step for step in steps if _may_explain(step, harms, deployed, signals, grid)]
     # A figure that both stepped and did harm is told once.
     told = {(harm.function, harm.figure) for harm in harms}
     moves = sorted([*harms, *(step for step in steps if (step.function, step.figure) not in told)], key=_start)
@@ -245,17 +245,21 @@ def _from_its_step(harm: Move, steps: list[Move]) -> Move:
     return harm
 
 
-def _may_explain(step: Move, harms: list[Move], deployed: list[Move], grid: Grid) -> bool:
+def _may_explain(
+    step: Move, harms: list[Move], deployed: list[Move], signals: Mapping[str, Signals], grid: Grid
+) -> bool:
     """Whether a step can be behind these harms, given the moves that came with a deployment.
 
     New code that stays after the harm has ended is how things are now. And harm that came with new code is due to
-    that code, unless the step begins and ends with it.
+    that code if the step began earlier, or if the step ended and the harm never did.
     """
     pause = grid.periods_in(PAUSE_S)
     if step in deployed:
         return step.run.stop <= _spanning(harms).stop + pause
-    runs = [harm.run for harm in harms if harm in deployed]
-    return all(step.run.start >= run.start - 1 and step.run.stop >= run.stop - pause for run in runs)
+    with_new_code = [harm for harm in harms if harm in deployed]
+    began_earlier = any(step.run.start < harm.run.start - 1 for harm in with_new_code)
+    lasting = [harm for harm in with_new_code if not _goes_on_after(harm, signals)]
+    return not began_earlier and all(step.run.stop >= harm.run.stop - pause for harm in lasting)
 
 
 def _crowded_out(moves: list[Move], signals: Mapping[str, Signals]) -> Iterator[Move]:

@@ -3,6 +3,7 @@ import json
 import pytest
 
 import lambdalab as ll
+from lambdalab.advice.assessment import Assessment
 from lambdalab.advice.findings import from_run
 from lambdalab.logs import write_log
 
@@ -239,3 +240,16 @@ def test_a_steps_tight_timeout_is_blamed_however_its_failures_are_reported(parti
     report = ll.diagnose(scenario(duration_s=0.02, timeout_s=30, traffic=traffic, trigger=trigger, steps=[step]))
     assert (report.copes, report.findings[0].cause) == (False, "api.steps.0.retry.timeout_s")
     assert report.set["api.steps.0.retry.timeout_s"] > 0.5
+
+
+def test_a_disabled_trigger_is_to_be_enabled():
+    report = ll.diagnose(scenario(duration_s=0.1, traffic=ll.Poisson(rate_per_s=1), trigger=ll.SQS(enabled=False)))
+    assert (report.copes, report.set, report.copes_with_plan) == (False, {"api.trigger.enabled": True}, True)
+
+
+@pytest.mark.parametrize(("day_rate_per_s", "copes"), [(2.5, True), (4.2, False)])
+def test_a_day_that_ends_in_a_quiet_night_must_be_worked_off_within_the_day(day_rate_per_s, copes):
+    """Two environments serve under 2 messages a second. For half of the day, none comes."""
+    day = ll.Ramp(at_s=[0, 43_200, 43_200, 86_400], rate_per_s=[day_rate_per_s, day_rate_per_s, 0, 0])
+    trigger = ll.SQS(batch_size=1, maximum_concurrency=2)
+    assert Assessment(scenario(86_400, duration_s=1, traffic=day, trigger=trigger)).copes is copes

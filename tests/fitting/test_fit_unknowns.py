@@ -9,6 +9,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import lambdalab as ll
+from lambdalab.model.distributions import mean_of
 from lambdalab.observations.calls import Calls
 from lambdalab.observations.deployments import revisions
 from tests.fitting.fitting import logged, run, through_a_log
@@ -254,3 +255,31 @@ def test_bursts_on_a_schedule_are_found_among_other_requests_in_the_metrics():
     traffic = ll.Mix(of=[ll.Poisson(rate_per_s=0.2), ll.Burst(size=60, every_s=900)])
     others, bursts = only(run(4 * 3_600, duration_s=2, reserved=50, traffic=traffic).metrics()).traffic.of
     assert (others.rate_per_s, bursts.size, bursts.every_s) == (approx(0.2, rel=0.1), approx(60, abs=2), 900)
+
+
+@pytest.mark.parametrize("rate_per_s", [0.5, 2])
+@pytest.mark.parametrize("faults", [{"record_error_rate": 0.2}, {"error_rate": 0.2}], ids=["records", "batches"])
+def test_retried_messages_do_not_make_a_further_record_look_free(rate_per_s, faults):
+    trigger = ll.SQS(partial_responses="record_error_rate" in faults, visibility_timeout_s=180)
+    traffic, record_s = ll.Poisson(rate_per_s=rate_per_s), ll.LogNormal(median=0.8, p99=1.5)
+    result = run(DAY_S, trigger=trigger, traffic=traffic, duration_s=0, per_record_s=record_s, **faults)
+    api = only(result.invocations(), result.metrics(), trigger=trigger)
+    assert "per_record_s" in api.unknown or mean_of(api.per_record_s) == approx(mean_of(record_s), rel=0.15)
+
+
+@pytest.mark.parametrize("rate", [0, 0.2])
+def test_more_batches_than_messages_are_a_sign_of_failing_records(rate):
+    trigger = ll.SQS(partial_responses=True, batch_size=1)
+    result = run(4 * 3600, trigger=trigger, record_error_rate=rate)
+    api = only(result.invocations(), result.metrics(), trigger=trigger)
+    assert (api.record_error_rate, "record_error_rate" in api.unknown) == (approx(rate, abs=0.01), rate > 0)
+
+
+def test_a_workers_last_retries_do_not_make_the_traffic_end():
+    api = ll.Function(duration_s=0.1, traffic=ll.Poisson(rate_per_s=1), steps=[ll.Step(sends="worker")])
+    trigger = ll.SQS(batch_size=1, visibility_timeout_s=120, max_receive_count=2)
+    worker = ll.Function(duration_s=0.1, trigger=trigger, error_rate=0.1)
+    result = ll.simulate(ll.Scenario(functions={"api": api, "worker": worker}, horizon_s=7_200), record=True)
+    assert result.invocations()["start_s"].max() > 7_260
+    traffic = only(result.invocations(), result.metrics(), trigger={"api": ll.Sync(), "worker": trigger}).traffic
+    assert (traffic.kind, traffic.rate_per_s) == ("poisson", approx(1, rel=0.03))

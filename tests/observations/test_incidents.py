@@ -222,3 +222,13 @@ def test_code_that_is_deployed_around_a_spike_is_how_things_are_now(deployed_s, 
     fitted = ll.fit(*exports(truth, seed=1), trigger=ll.Sync(), rest_of_day="same").ordinary().functions["api"]
     assert mean_of(fitted.duration_s) == pytest.approx(duration_s, rel=0.05)
     assert fitted.error_rate == pytest.approx(error_rate, abs=0.03)
+
+
+def test_a_harmless_deployment_is_not_blamed_for_the_larger_batches_of_a_spike():
+    api = ll.Function(duration_s=0.1, traffic=ll.Poisson(rate_per_s=0.5), steps=[ll.Step(sends="worker")])
+    trigger = ll.SQS(maximum_concurrency=4, visibility_timeout_s=180)
+    worker = ll.Function(per_record_s=0.8, timeout_s=30, trigger=trigger, deploy_at_s=[7_200])
+    spike = ll.Change(at_s=7_200, until_s=9_000, set={"api.traffic": 15})
+    truth = ll.Scenario(functions={"api": api, "worker": worker}, changes=[spike], horizon_s=21_600)
+    (incident,) = ll.diagnose(*exports(truth, seed=1)).incidents
+    assert (incident["function"], incident["cause"]) == ("api", "traffic_spike")

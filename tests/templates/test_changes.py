@@ -54,3 +54,20 @@ def test_a_disabled_trigger_is_named_as_the_cause_of_its_backlog(tmp_path):
     found = ll.check(saved(tmp_path, WORKLOAD.replace("= 60", "= 600"), "app.toml"))
     (finding,) = (one for one in found.findings if one.kind == "backlog")
     assert "the pause of Worker's trigger" in f"{finding.title} {finding.evidence}"
+
+
+@pytest.mark.parametrize(
+    ("memory_mb", "cpu_share", "copes"), [(128, "", None), (128, 0, True), (128, 1, False), (1024, "", True)]
+)
+def test_less_memory_is_not_taken_to_be_just_as_fast(tmp_path, memory_mb, cpu_share, copes):
+    """With a fourteenth of a processor, 0.1 s of computing takes 1.4 s, which is more than the timeout."""
+    api = (
+        "Api: {Type: AWS::Serverless::Function, Properties: {Timeout: 1, MemorySize: 1769, Events: {Get: {Type: Api}}}}"
+    )
+    base = saved(tmp_path, sam(api), "old.yaml")
+    saved(tmp_path, sam(api.replace("1769", str(memory_mb))))
+    workload = WORKLOAD.replace("functions.Worker = { duration_s = 0.1 }", "").replace("= 10", "= 1000")
+    given = "init_s = 0.1," if cpu_share == "" else f"init_s = 0.1, cpu_share = {cpu_share},"
+    found = ll.check(saved(tmp_path, workload.replace("0.1,", f"0.1, {given}"), "app.toml"), base)
+    assert (found.copes, list(found.needs)) == (copes, ["Api.cpu_share"] * (copes is None))
+    assert ("The memory of Api changes" in repr(found)) == (cpu_share == "")

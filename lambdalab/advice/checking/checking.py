@@ -10,10 +10,12 @@ from typing import Any
 from lambdalab.advice.checking.accepting import read_acceptances
 from lambdalab.advice.checking.examining import Version, examine
 from lambdalab.advice.checking.result import Check
+from lambdalab.advice.unknowns import is_resized_blindly
 from lambdalab.aws.prices import Prices
 from lambdalab.model.scenario import Scenario
 from lambdalab.scenario_file.load_save import ScenarioFile, is_scenario_file, read_scenario_file
 from lambdalab.support.errors import InputError
+from lambdalab.support.formats import some_of
 from lambdalab.templates.description import Template
 from lambdalab.templates.reading import Location, read_template
 
@@ -81,6 +83,12 @@ def check(
     if file and old_file and old_template:
         file, old_file = (_measured_on(old_template, one) for one in (file, old_file))
     new = examined(file, template)
+    functions = new.diagnosis.experiment.scenario.functions if new.diagnosis else {}
+    if resized := [name for name, function in functions.items() if is_resized_blindly(function)]:
+        new.notes.append(
+            f"The memory of {some_of(resized, most=3)} changes. The figures assume that the durations do not. "
+            "Give cpu_share in the scenario to see what it does."
+        )
     if template and old_template and _resolved(template) == _resolved(old_template):
         new.notes.append(
             f"Both versions read {template.path}, so no change to it shows; give the old template as base."
@@ -135,7 +143,7 @@ def _measured_on(old: Template, file: ScenarioFile) -> ScenarioFile:
     """Durations were measured on what is deployed, so a change of memory changes them."""
     tables = dict(file.tables)
     for name, table in tables.items():
-        if "cpu_share" in table and name in old.functions and (memory := old.functions[name].own["memory_mb"]).known:
+        if name in old.functions and (memory := old.functions[name].own["memory_mb"]).known:
             tables[name] = {"measured_at_mb": memory.value} | table
     return _with_tables(file, tables)
 

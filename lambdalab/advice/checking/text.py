@@ -57,8 +57,9 @@ def parts(
         yield ["The bill could be lower. `lambdalab recommend` finds the cheapest settings."]
     yield from _listed("Already there before the change", list(map(_heading, alike(old))))
     yield from _listed("Accepted", [f"{_heading(group)}. Reason: {group[0].accepted}" for group in alike(accepted)])
-    mended = [f"{functions_of(same)}: {same[0].title}" for same in alike(one for one in fixed if one.level != "note")]
-    yield from _listed("Found before the change, and now gone", mended)
+    # A saving also goes when it can no longer be tried, so its absence says nothing.
+    mended = alike(one for one in fixed if one.level in ("problem", "warning"))
+    yield from _listed("Found before the change, and now gone", list(map(_title, mended)))
     if diagnosis and version.outcomes and not diagnosis.replays_incident:
         yield [" ".join(filter(None, _totals(version, base, verbose)))]
     yield from _listed("These settings are unknown, so they were not checked", _unknowns(version))
@@ -134,7 +135,14 @@ def _in_full(group: list[Finding], findings: list[Finding]) -> list[str]:
 def _heading(group: list[Finding]) -> str:
     first = group[0]
     place = f"{first.file}:{first.line}: " if first.file else ""
-    return f"{place}{first.level.upper()} {functions_of(group)}: {first.title}"
+    return f"{place}{first.level.upper()} {_title(group)}"
+
+
+def _title(group: list[Finding]) -> str:
+    """A title's figures are those of one function, so the functions with other figures are named after it."""
+    same = [one for one in group if one.title == group[0].title]
+    others = [one for one in group if one.title != group[0].title]
+    return f"{functions_of(same)}: {group[0].title}" + (f" (similarly {functions_of(others)})" if others else "")
 
 
 def _note(group: list[Finding]) -> str:

@@ -136,7 +136,9 @@ def _as_judged(found: list[Finding], assessment: Assessment) -> Iterator[Finding
     for finding in found:
         metric = metric_of(finding, assessment.scenario)
         if metric and (level := _level_once_warm(finding, warm.estimate(metric), plain.estimate(metric).mean)):
-            evidence = f"{finding.evidence} That run started cold, and runs that are warm show less of it."
+            evidence = (
+                f"{finding.evidence} These figures are from a run that started cold. Once it is warm, they are lower."
+            )
             finding = replace(finding, level=level, evidence=evidence, harm=warm.estimate(metric).mean, set={})
         yield finding
 
@@ -239,8 +241,8 @@ def _circumstances(cause: Cause, assessment: Assessment) -> Iterator[str]:
         and all(shown.estimate(one.limit.metric).mean < one.share / 2 for one in failures)
     ):
         yield (
-            "The figures below show less of it. They are from one run, and a queue or a table's burst capacity "
-            "can hide it for a time."
+            "Fewer fail in the one run that this report shows, because a queue or a table's burst capacity "
+            "delays the failures."
         )
 
 

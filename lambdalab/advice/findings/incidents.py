@@ -31,7 +31,8 @@ _HAPPENED: dict[Figure, str] = {
 }
 _CAUSES = {
     "slow_dependency": (
-        "Its traffic did not rise first, and nothing was deployed, so most likely something that it calls was slow.",
+        "Its traffic did not rise first, and no deployment shows at that moment. Most likely something that it calls "
+        "was slow.",
         "Find what {name} calls that was slow then, and give that call a time limit. A longer timeout would only hold "
         "environments for longer.",
     ),
@@ -52,7 +53,7 @@ _ALTERNATIVES: dict[Figure, str] = {
     "duration_s": "a slow dependency",
     "error_share": "a failing dependency or bad requests",
     "throttled_share": "a lowered limit or a function that is not in the exports",
-    "age_s": "a paused trigger or a blocked shard",
+    "age_s": "a paused trigger or records that the handler reports as failed",
 }
 
 
@@ -114,7 +115,7 @@ def _finding(incident: Incident, path: str, fit_command: str) -> Finding:
     until = f"to {clock(incident.end_s, incident)} UTC" if incident.is_over else "UTC until the exports end"
     title = f"It {_HAPPENED[first.figure]} from {_utc(incident.start_s):%d %b %H:%M} {until}"
     if others := [name for name in incident.affected if name != first.function]:
-        title += f", and that hurt {others[0] if len(others) == 1 else counted(len(others), 'other function')}"
+        title += f", and {others[0] if len(others) == 1 else counted(len(others), 'other function')} suffered too"
     why, fix = _CAUSES[incident.cause] if incident.cause else _open_cause(incident)
     fix = fix.format(name=first.function)
     if passing([incident]):
@@ -146,7 +147,7 @@ def _open_cause(incident: Incident) -> tuple[str, str]:
     if incident.was_deployed is None:
         why = f"The exports cannot tell a deployment from {alternatives}, since the log holds too little of that time."
         return why, "See whether {name} was deployed then, and read its own messages of that time."
-    why = f"Nothing was deployed. The exports cannot tell more: it may have been {alternatives}."
+    why = f"No deployment shows at that moment. The cause may have been {alternatives}."
     return why, "Read the messages that {name} logged then, and see what changed around it."
 
 

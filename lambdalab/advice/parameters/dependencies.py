@@ -38,7 +38,8 @@ def of_scenario(scenario: Scenario) -> Iterator[Parameter]:
             yield from _of_dependency(scenario, name, with_callers(users))
     for name, source in scenario.sources().items():
         for index, step in enumerate(source.steps):
-            path, label = scenario.path_of(name, f"steps.{index}"), f"{name}'s step {step.name or index}"
+            what = f"call to {step.uses}" if step.uses and not step.name else f"step {step.name or index}"
+            path, label = scenario.path_of(name, f"steps.{index}"), f"{name}'s {what}"
             yield from _of_endpoint(scenario, path, label, "saturated_step", with_callers([name]))
             yield from _of_step(scenario, path, label, name)
 

@@ -281,8 +281,12 @@ def _of_waits(keys: TriggerKeys) -> Iterator[Parameter]:
     scenario, name = keys.scenario, keys.name
     trigger = scenario.sources()[name].trigger
     if isinstance(trigger, Batched) and keys.tightest("enabled") is False:
-        paused = f"the pause of {name}'s trigger"
-        yield keys.parameter("enabled", paused, "event", "backlog", keys.set(enabled=True), remedies=lambda _: ())
+        enabled = keys.set(enabled=True)
+        if is_ever_set(scenario, keys.path("enabled")):
+            paused = f"the pause of {name}'s trigger"
+            yield keys.parameter("enabled", paused, "event", "backlog", enabled, remedies=lambda _: ())
+        else:
+            yield keys.parameter("enabled", f"{name}'s disabled trigger", "event", "backlog", enabled)
     if is_ever_set(scenario, keys.path("batch_window_s")):
         needs_one = isinstance(trigger, SQS) and trigger.batch_size > limits.SQS_BATCH_SIZE
         shortest = keys.set(batch_window_s=int(needs_one))

@@ -105,7 +105,8 @@ def scorecard() -> pd.DataFrame:
     idle = f"{scored('idle_2025').points.loc[300:360].mean():.0f} percentage points on average"
     halving, burst = at_most(scored("halving").points), scored("bursts_2022").error.loc[[5]]
     dead = f"{letters.simulated:.0f} simulated, {letters.measured:.0f} measured"
-    spilt = f"{scored('spillover').error.abs().max():.1%}"
+    # Chance alone moves one run's count by about half a percent, so tenths of a percent would mean nothing.
+    spilt = f"Under {int(100 * scored('spillover').error.abs().max()) + 1}%"
     computing = _duration_error(load("duration_2025").query("workload != 'light'"))
     medians = delivery_times().query("quantity == 'p50_ms'")
     is_second = medians.index.str.contains("second experiment")
@@ -142,7 +143,7 @@ def scorecard() -> pd.DataFrame:
             "No",
         ),
         (
-            "Number of calls that overflow provisioned concurrency",
+            "Number of calls that spill over from provisioned concurrency",
             "One user's load test, undated",
             spilt,
             "No, but we guessed that the user's counts cover one minute",

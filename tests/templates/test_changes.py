@@ -53,7 +53,7 @@ def test_a_disabled_trigger_is_named_as_the_cause_of_its_backlog(tmp_path):
     saved(tmp_path, sam(worker(event="Enabled: false") + API))
     found = ll.check(saved(tmp_path, WORKLOAD.replace("= 60", "= 600"), "app.toml"))
     (finding,) = (one for one in found.findings if one.kind == "backlog")
-    assert "the pause of Worker's trigger" in f"{finding.title} {finding.evidence}"
+    assert "Worker's disabled trigger" in f"{finding.title} {finding.evidence}"
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import numpy as np
 from lambdalab.advice.experiment import Changes
 from lambdalab.advice.judge import Judge
 from lambdalab.advice.parameters import lifted
+from lambdalab.advice.paths import values_of
 from lambdalab.advice.search import fewest
 from lambdalab.aws import limits
 from lambdalab.engine.size import expected_requests
@@ -101,6 +102,8 @@ def unknown_ranges(scenario: Scenario) -> list[UnknownRange]:
         keys += ["cpu_share"] if is_resized_blindly(source) else []
         for key in keys if requests[name] or "traffic.rate_per_s" in source.unknown else ():
             ends = [end and {scenario.path_of(name, k): v for k, v in end.items()} for end in _ends(source, key)]
+            if key == "per_record_s":
+                ends[0] = _as_one_record(scenario, name)
             need = need_of(scenario, name, key)
             found[need.path] = UnknownRange(name, key, need, *ends)
     for path in scenario.unknown_units():  # a step that does not say takes none, which is the best end
@@ -130,8 +133,8 @@ def _ends(source: Function, key: str) -> tuple[Changes | None, Changes | None]:
             return {}, {key: 0}
         case "first_call_s":
             return {key: source.duration_s}, {key: 0}
-        case "per_record_s":  # a logged batch may have held one record, which then took all of its time
-            return {key: source.duration_s, "duration_s": 0} if source.duration_s else {}, {}
+        case "per_record_s":  # its worst end is `_as_one_record`
+            return {}, {}
         case "cpu_share":
             is_smaller = source.memory_mb < (source.measured_at_mb or 0)
             return {key: int(is_smaller)}, {key: int(not is_smaller)}
@@ -154,6 +157,15 @@ def _ends(source: Function, key: str) -> tuple[Changes | None, Changes | None]:
         case "trigger":  # as a queue it might keep any load from the rest
             return None, {"traffic": source.traffic.scaled(0)}
     return None, None
+
+
+def _as_one_record(scenario: Scenario, source: str) -> Changes:
+    """A logged batch may have held one record, which then took all of its time. So may one in a replayed slowdown."""
+    path, worst = scenario.path_of(source, "duration_s"), {}
+    for place, duration_s in values_of(scenario, path).items():
+        if duration_s:
+            worst |= {place: 0, place.removesuffix(path) + scenario.path_of(source, "per_record_s"): duration_s}
+    return worst
 
 
 def _ends_of_few_calls(duration_s: Distribution | float) -> tuple[Changes, Changes]:

@@ -294,3 +294,14 @@ def test_a_bad_message_on_a_fifo_queue_is_set_aside_and_not_given_more_groups(re
     queue = ll.SQS(fifo_groups=4, batch_size=1, visibility_timeout_s=150, max_receive_count=receives)
     healthy = scenario(3_600, duration_s=0.5, timeout_s=20, traffic=ll.Poisson(rate_per_s=1), trigger=queue)
     assert ll.check(healthy.replace(bad)).set == plan
+
+
+def test_a_replayed_slowdown_may_be_that_of_each_record():
+    """Batches of 4 s fit the timeout. If each record takes 4 s, a full batch does not."""
+    trigger = ll.SQS(maximum_concurrency=2, visibility_timeout_s=150, max_receive_count=4)
+    traffic = ll.Poisson(rate_per_s=0.6)
+    worker = scenario(7_200, duration_s=0.4, timeout_s=25, trigger=trigger, traffic=traffic, unknown=["per_record_s"])
+    slow = ll.Change(at_s=2_400, until_s=4_200, set={"api.duration_s": 4}, incident=True)
+    assert ll.diagnose(worker).copes
+    report = ll.diagnose(worker.replace({"changes": [slow]}))
+    assert (report.copes, list(report.needs)) == (None, ["api.per_record_s"])

@@ -19,6 +19,7 @@ from lambdalab.model.platform import Platform
 from lambdalab.model.provisioning import Schedule
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.traffic import DAY_S, HOUR_S, AtRate, Burst, Daily, Mix, NoTraffic, Poisson, Ramp, Steady, Traffic
+from lambdalab.model.triggers import SQS
 
 RUN_REQUESTS = 30_000  # from outside: enough to see a failed share of 0.1%
 RUN_EVENTS = 300_000  # requests and calls in all; a run has more only if it would otherwise be too short
@@ -29,6 +30,7 @@ EVENTS_IN_A_STATE = 3  # a workflow's state takes about as long to simulate as s
 WARMUP_S = 600.0  # about as long as Lambda keeps an idle environment
 RECOVERY_S = 1.5 * WARMUP_S  # for a cold start's surplus environments to go, and then for its backlog to clear
 SHORTEST_S = 180.0  # for heavy traffic; as long as the retries of an asynchronous event take
+BLOCKS_WATCHED = 20  # visibility timeouts; a busy FIFO group takes several to catch up after it was blocked
 SHORTEST_CONDENSED_S = 1_800.0
 LONGEST_S = 1e8
 CONDENSED_STEPS = 1_440
@@ -89,7 +91,7 @@ def workload_of(
     """
     # `flow_s` is found with no cap on any Map, and a capped one may take far longer.
     executions_s = (2 * scenario.working_s(name) for name in scenario.workflows)
-    settling_s = max(5 * flow_s, _leak_span_s(scenario), *executions_s)
+    settling_s = max(5 * flow_s, _leak_span_s(scenario), _blocking_span_s(scenario), *executions_s)
     cycle_s, wanted = _cycle_s(scenario), _RunSize(settling_s, requests, brief)
     if cycle_s == 0:
         warm = _steady(scenario, wanted)
@@ -337,6 +339,19 @@ def _leak_span_s(scenario: Scenario) -> float:
     if not any(one.memory_leak_mb or one.tmp_leak_mb for one in scenario.functions.values()):
         return 0
     return min(2 * mean_life_s(scenario.platform), DAY_S)
+
+
+def _blocking_span_s(scenario: Scenario) -> float:
+    """How long a FIFO queue must be watched for its backlog to come and go. 0 if none has a handler that fails.
+
+    A message that fails blocks its group for a visibility timeout. In a shorter run, that would pass for growth.
+    """
+    blocks_s = [
+        one.trigger.visibility_timeout_s
+        for one in scenario.sources().values()
+        if isinstance(one.trigger, SQS) and one.trigger.fifo_groups and (one.error_rate or one.record_error_rate)
+    ]
+    return min(BLOCKS_WATCHED * max(blocks_s, default=0), HOUR_S)
 
 
 @lru_cache(maxsize=8)

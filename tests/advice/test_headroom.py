@@ -260,3 +260,12 @@ def test_a_database_must_recover_from_a_cold_start_at_the_headroom():
     assert all(failed_share(2.5, seed) > 0.005 for seed in (101, 102, 103))
     assert 1.3 < found.multiple < 2
     assert ll.headroom(shop, traffic=2.5).copes is False
+
+
+def test_a_fifo_group_that_waits_for_a_retry_is_no_growing_backlog():
+    """A message takes 2 s, and one in 500 blocks its group for 150 s. So 48 groups serve 48 / 2.3 = 21 a second."""
+    trigger = ll.SQS(batch_size=1, visibility_timeout_s=150, fifo_groups=48)
+    worker = ll.Function(duration_s=2, error_rate=0.002, trigger=trigger, traffic=ll.Poisson(rate_per_s=2))
+    found = ll.headroom(ll.Scenario(functions={"worker": worker}))
+    assert found.bottleneck == "worker.trigger.fifo_groups"
+    assert 16 < 2 * found.multiple < 21

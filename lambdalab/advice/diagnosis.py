@@ -8,7 +8,7 @@ from typing import Any
 
 from lambdalab.advice.assessment import Assessment
 from lambdalab.advice.causes import Cause
-from lambdalab.advice.experiment import OverBudget
+from lambdalab.advice.experiment import Changes, OverBudget
 from lambdalab.advice.findings import findings, gravest_first, settings
 from lambdalab.advice.findings.assumptions import with_ranges
 from lambdalab.advice.findings.blame import metric_of, with_causes
@@ -16,7 +16,8 @@ from lambdalab.advice.findings.from_run import data_from_run
 from lambdalab.advice.findings.template_words import with_fix_worded
 from lambdalab.advice.findings.workflows import failed_executions
 from lambdalab.advice.headroom import Headroom, headroom_of, with_next
-from lambdalab.advice.parameters import Parameter
+from lambdalab.advice.objective import Violation
+from lambdalab.advice.parameters import Parameter, lifted
 from lambdalab.advice.parameters.triggers import without_bad_records
 from lambdalab.advice.plan import Fix, Plan, does_no_harm, is_clearly_less, lessen, plan_to_cope
 from lambdalab.advice.sample import Metric
@@ -129,14 +130,18 @@ class Diagnosis:
         cleared = plan_to_cope(self.judge, self._plan, blamed)
         cleared = cleared or plan_to_cope(self.judge, self._plan, self.judge.parameters)
         self.copes_with_plan = cleared is not None
-        incurable = [one for one in self._causes if not one.parameter.is_setting]
-        if not cleared and 0 < len(incurable) < len(self._causes):
-            hopeless = frozenset(violation.subject for one in incurable for violation in one.violations)
-            cleared = plan_to_cope(self.judge.holding_to(exempt=hopeless), self._plan, self.judge.parameters)
+        if not cleared and (curable := [one for one in blamed if one.is_setting]):
+            left = self.violations_with({**self._plan.changes, **lifted(curable)})
+            if hopeless := frozenset(violation.subject for violation in left):
+                cleared = plan_to_cope(self.judge.holding_to(exempt=hopeless), self._plan, self.judge.parameters)
         self._plan = cleared or self._plan
         if self.copes_with_plan:
             self.plan_needs = could_overturn(self.judge, self._plan.changes, 1, copes=True)
             self.copes_with_plan = None if self.plan_needs else True
+
+    def violations_with(self, changes: Changes) -> list[Violation]:
+        """What goes wrong with these changes, on the verdict's seeds or on those that confirm a plan."""
+        return [*self.judge.violations(changes), *self.judge.for_confirming().violations(changes)]
 
     def _drop_unmet_causes(self) -> None:
         """A masked limit is no problem if the plan copes without meeting it."""

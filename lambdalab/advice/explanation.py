@@ -81,7 +81,8 @@ class Explanation:
         if not copes and copes_with_plan:
             sentences.append("With these changes it copes.")
         elif not copes and copes_with_plan is False:
-            sentences.append("It still does not cope with these changes.")
+            worst = "".join(f": {violation}" for violation in diagnosis.violations_with(diagnosis.plan)[:1])
+            sentences.append(f"It still does not cope with these changes{worst}.")
         if old_failed != new_failed and max(one.share_of_flows("incomplete") for one in (before, after)) >= NOISE_SHARE:
             sentences.append(f"Failed requests go from {old_failed} to {new_failed}.")
         if copes_with_plan and not copes and after.share_of_flows("incomplete") >= P99_SHARE:

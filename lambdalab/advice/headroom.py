@@ -160,7 +160,7 @@ def _cause(point: Headroom | BreakingPoint, opening: str) -> str:
     if not point.bottleneck:
         return "No setting explains it."
     others = listed([f"`{path}`" for path in point.together_with])
-    also = f" Without that limit, {others} would give way at the same traffic." if others else ""
+    also = f" At the same traffic, {others} would give way too." if others else ""
     return f"{opening} {point.limit} (`{point.bottleneck}`).{also}"
 
 

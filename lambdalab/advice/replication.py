@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lambdalab.advice.sample import Latencies, Replication
-from lambdalab.advice.workload import DRAIN_S, RunDesign, Workload, mean_life_s
+from lambdalab.advice.workload import DRAIN_S, RunDesign, Workload, mean_life_s, overlong_batches_s
 from lambdalab.aws.prices import MB_PER_GB, MONTH_S
 from lambdalab.engine import Tally
 from lambdalab.model.distributions import mean_of
@@ -20,7 +20,8 @@ PERIODS = 30  # in the counted part of a run
 def replicate(workload: Workload, seed: int, flow_s: float) -> Replication:
     """`flow_s` is how long most flows take at light load."""
     result = run(workload.own, seed)
-    if workload.whole and flow_time_s(result) > 2 * flow_s:  # a day played faster has no time to build its backlog
+    # A day played faster has no time to build its backlog, or to meet the rare batch that is too long.
+    if workload.whole and (flow_time_s(result) > 2 * flow_s or overlong_batches_s(workload.whole.scenario)):
         result = run(workload.whole, seed)
     lasting = run(workload.lasting, seed) if workload.lasting else None
     return replication_of(result, result if workload.is_steady else lasting, lasting)

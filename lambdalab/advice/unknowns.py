@@ -161,7 +161,7 @@ def _ends(source: Function, key: str) -> tuple[Changes | None, Changes | None]:
 
 def _as_one_record(scenario: Scenario, source: str) -> Changes:
     """A logged batch may have held one record, which then took all of its time. So may one in a replayed slowdown."""
-    path, worst = scenario.path_of(source, "duration_s"), {}
+    path, worst = scenario.path_of(source, "duration_s"), dict[str, object]()
     for place, duration_s in values_of(scenario, path).items():
         if duration_s:
             worst |= {place: 0, place.removesuffix(path) + scenario.path_of(source, "per_record_s"): duration_s}

@@ -19,7 +19,7 @@ from lambdalab.model.platform import Platform
 from lambdalab.model.provisioning import Schedule
 from lambdalab.model.scenario import Scenario
 from lambdalab.model.traffic import DAY_S, HOUR_S, AtRate, Burst, Daily, Mix, NoTraffic, Poisson, Ramp, Steady, Traffic
-from lambdalab.model.triggers import SQS
+from lambdalab.model.triggers import SQS, Batched
 
 RUN_REQUESTS = 30_000  # from outside: enough to see a failed share of 0.1%
 RUN_EVENTS = 300_000  # requests and calls in all; a run has more only if it would otherwise be too short
@@ -120,6 +120,21 @@ def may_not_recover(scenario: Scenario) -> bool:
     The calls that are then refused come back as retries, which can keep those environments alive for ever.
     """
     return any(one.connections is not None for one in scenario.dependencies.values())
+
+
+def overlong_batches_s(scenario: Scenario) -> dict[str, float]:
+    """How long a full batch takes, for each source whose timeout that passes, and that cannot split such a batch.
+
+    Any backlog then fills the batches, which time out and add to the backlog.
+    """
+    found = {}
+    for name, source in scenario.sources().items():
+        trigger = source.trigger
+        if isinstance(trigger, Batched) and trigger.batch_size > 1 and not getattr(trigger, "bisect", False):
+            batch_s = trigger.batch_size * request_time_s(scenario.nodes, scenario.dependencies, name)
+            if batch_s > source.timeout_s:
+                found[name] = batch_s
+    return found
 
 
 def outside_requests(scenario: Scenario) -> float:

@@ -143,9 +143,10 @@ def _replay_text(rows: pd.DataFrame, missed: pd.Series) -> str:
     if rows.empty:
         return ""
     verdict = "does not match, so do not rely on it" if missed[rows.index].any() else "matches"
+    only_calls = not rows.query("quantity != 'incident_invocations'")[["logged", "fitted"]].any(axis=None)
     lines = [
         f"  {printable(name)}: {number(row.logged)} {quantity.removeprefix('incident_')}, replayed as {row.fitted:,.0f}"
         for (name, quantity), row in rows.iterrows()
-        if (row.logged or row.fitted) and (quantity != "incident_invocations" or missed[name, quantity])
+        if (row.logged or row.fitted) and (quantity != "incident_invocations" or missed[name, quantity] or only_calls)
     ]
     return "\n".join(["", "", f"The replay of the incident {verdict}.", *lines])

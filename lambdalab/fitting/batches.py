@@ -24,7 +24,7 @@ def fit_per_record(estimates: Estimates, metrics: pd.DataFrame, partial_response
     size = max(messages / batches, 1) if batches else 1.0
     if given_s is not None:
         per_record_s = given_s
-    elif (share := _records_share(metrics, partial_responses or column(metrics, "Errors").any())) is not None:
+    elif (share := _records_share(metrics, partial_responses or bool(column(metrics, "Errors").any()))) is not None:
         per_record_s = share * mean_of(whole_s) / size
     else:
         estimates.not_fitted("per_record_s", 0.0, "nothing shows what a further record takes; give --per-record")

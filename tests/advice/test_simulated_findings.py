@@ -253,3 +253,22 @@ def test_a_day_that_ends_in_a_quiet_night_must_be_worked_off_within_the_day(day_
     day = ll.Ramp(at_s=[0, 43_200, 43_200, 86_400], rate_per_s=[day_rate_per_s, day_rate_per_s, 0, 0])
     trigger = ll.SQS(batch_size=1, maximum_concurrency=2)
     assert Assessment(scenario(86_400, duration_s=1, traffic=day, trigger=trigger)).copes is copes
+
+
+@pytest.mark.parametrize(("batch_size", "bisect", "batch_s"), [(100, False, 20), (100, True, None), (10, False, None)])
+def test_a_batch_that_cannot_finish_is_found_before_any_fills(batch_size, bisect, batch_s):
+    trigger = ll.Stream(batch_size=batch_size, bisect=bisect)
+    findings = found(scenario(per_record_s=0.2, timeout_s=3, traffic=ll.Poisson(rate_per_s=0.1), trigger=trigger))
+    assert [one.figures["batch_s"] for one in findings.values()] == [pytest.approx(batch_s)] * bool(batch_s)
+
+
+def test_the_plan_cures_what_it_can_and_says_what_still_fails():
+    """No setting lets `slow` finish, since it takes longer than Lambda's longest timeout."""
+    traffic = ll.Poisson(rate_per_s=1)
+    functions = {
+        "api": ll.Function(duration_s=2, reserved=1, traffic=traffic),
+        "slow": ll.Function(duration_s=1_000, timeout_s=900, traffic=traffic.scaled(0.1)),
+    }
+    report = ll.diagnose(ll.Scenario(functions=functions))
+    assert (list(report.set), report.copes_with_plan) == (["api.reserved"], False)
+    assert "It still does not cope with these changes: 100% of slow's requests fail." in report.explanation.effect()

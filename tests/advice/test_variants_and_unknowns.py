@@ -305,3 +305,10 @@ def test_a_replayed_slowdown_may_be_that_of_each_record():
     assert ll.diagnose(worker).copes
     report = ll.diagnose(worker.replace({"changes": [slow]}))
     assert (report.copes, list(report.needs)) == (None, ["api.per_record_s"])
+
+
+@pytest.mark.parametrize("incident", [True, False])
+def test_recommend_says_when_it_leaves_an_incident_out(incident):
+    waits = scenario(memory_mb=2048, duration_s=1, cpu_share=0, memory_used_mb=200, traffic=ll.Poisson(rate_per_s=1))
+    job = ll.Change(at_s=100, until_s=200, set={"api.traffic": 5}, incident=incident)
+    assert ("leaves out the incidents" in repr(ll.recommend(waits.replace({"changes": [job]})))) == incident

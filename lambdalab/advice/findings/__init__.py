@@ -25,6 +25,7 @@ _RULES = (
     application.gateway,
     throttling.throttles,
     failures.timeouts,
+    failures.overlong_batches,
     failures.errors,
     delivery.lost_events,
     application.lost_flows,

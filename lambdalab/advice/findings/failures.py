@@ -8,6 +8,7 @@ from lambdalab.advice.findings.data import FEWEST_TO_JUDGE, FunctionData
 from lambdalab.advice.findings.deployment import SIGNIFICANCE
 from lambdalab.advice.findings.starts import NEAR_SHARE
 from lambdalab.advice.remedies import with_timeout
+from lambdalab.advice.workload import overlong_batches_s
 from lambdalab.aws.limits import ASYNC_RETRY_WAITS_S, MAX_TIMEOUT_S
 from lambdalab.observations.calls import Calls, quantile
 from lambdalab.support.binomial import chance_of_at_least
@@ -152,6 +153,27 @@ def near_timeout(data: FunctionData) -> Iterator[Finding]:
             longer,
             harm=len(near_ms) / len(calls),
         )
+
+
+def overlong_batches(data: FunctionData) -> Iterator[Finding]:
+    """A run may never fill a batch, but the first backlog will."""
+    if not data.run:
+        return
+    batches_s = overlong_batches_s(data.run.scenario)
+    for name, source, _ in data.run.sources():
+        if name in batches_s and not {"timeout_s", "trigger.batch_size"} & set(source.unknown):
+            size = getattr(source.trigger, "batch_size", 1)
+            yield Finding(
+                data.name,
+                "overlong_batches",
+                "warning",
+                f"A full batch would not finish within the {seconds(source.timeout_s)} timeout",
+                f"A batch of {size:,} takes about {seconds(batches_s[name])}. Batches fill as soon as there is a "
+                "backlog. They then time out, which adds to the backlog.",
+                "Lower the batch size, or raise the timeout.",
+                "queues-and-streams",
+                {"batch_size": size, "batch_s": batches_s[name], "timeout_s": source.timeout_s},
+            )
 
 
 def repeated_events(data: FunctionData) -> Iterator[Finding]:

@@ -17,8 +17,9 @@ from lambdalab.advice.findings.data import (
 )
 from lambdalab.advice.workload import cuts_schedule, has_daily_cycle, is_part_of_day
 from lambdalab.aws.prices import MONTH_S, Prices
+from lambdalab.model.function import Function
 from lambdalab.model.traffic import DAY_S
-from lambdalab.model.triggers import Sync
+from lambdalab.model.triggers import Stream, Sync
 from lambdalab.observations.calls import Calls
 from lambdalab.simulation.cost import charges, if_idle_usd
 from lambdalab.simulation.invocation_columns import invocation_columns, version_labels
@@ -81,6 +82,11 @@ def data_from_run(experiment: Experiment, result: Result, prices: Prices, templa
         notes.append(
             "A template does not show the limits of outside services, such as a database or a payment provider. "
             "If your handlers call any, add them to the scenario file under [dependencies]."
+        )
+    if template and (spread := [name for name, one in scenario.sources().items() if _assumes_even_keys(one)]):
+        notes.append(
+            f"The records for {', '.join(spread)} are assumed to have many partition keys, all equally busy. "
+            "If a few keys have most of the records, give trigger.keys in the scenario file."
         )
     which_prices, *left_out = result.bill_notes(prices)
     notes += [which_prices] if prices.borrowed or prices.region != scenario.region else []
@@ -165,6 +171,11 @@ def _calls(result: Result, name: str) -> Calls:
     if labels["version"][0] == "$LATEST":  # which every deployment replaces
         arrays["version"] = np.zeros_like(arrays["version"])
     return Calls(None, labels, order, **arrays)
+
+
+def _assumes_even_keys(source: Function) -> bool:
+    """A stream hands over one key's records a batch at a time, so a busy key is a limit that no template shows."""
+    return isinstance(source.trigger, Stream) and not source.trigger.keys and source.trigger.table is None
 
 
 def _metrics(result: Result, name: str) -> dict[str, np.ndarray]:

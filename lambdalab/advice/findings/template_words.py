@@ -14,6 +14,7 @@ _ABOUT = {
     "throttles": "reserved",
     "timeouts": "timeout_s",
     "near_timeout": "timeout_s",
+    "overlong_batches": "timeout_s",
     "callers_gave_up": "timeout_s",
     "spillover": "provisioned",
     "idle_provisioned": "provisioned",

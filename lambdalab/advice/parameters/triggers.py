@@ -220,7 +220,8 @@ def _of_stream(keys: TriggerKeys, trigger: Stream) -> Iterator[Parameter]:
         yield _few_keys(keys, "keys", trigger.keys, "partition key", None)
 
     def remedies(_: Sample) -> Iterator[Remedy]:
-        yield Remedy(raised(scenario, keys.path("parallelization_factor"), most_factor), CHECK_DOWNSTREAM)
+        caution = f"{CHECK_DOWNSTREAM} This does not help if one partition key has most of the records."
+        yield Remedy(raised(scenario, keys.path("parallelization_factor"), most_factor), caution)
         yield from other_batch_sizes(scenario, name, larger=True)
         shards = raised(scenario, keys.path("shards"), MAX_LANES // most_factor)
         yield Remedy([one | keys.set(parallelization_factor=most_factor) for one in shards], "Shards are paid for.")

@@ -1,6 +1,8 @@
 """`recommend`: check the question, and size one function or all of them."""
 
 import math
+from dataclasses import replace
+from typing import TypeVar
 
 from lambdalab.advice.assessment import at_traffic
 from lambdalab.advice.sizing.application import ApplicationSizing, Asked, requests_by_function
@@ -16,6 +18,8 @@ from lambdalab.simulation.workers import check_jobs
 from lambdalab.support import checks
 from lambdalab.support.errors import InputError, unknown
 from lambdalab.support.progress import counting_runs
+
+Advice = TypeVar("Advice", Recommendation, StackRecommendation)
 
 LEAST_RUN_REQUESTS = 8_000  # sixteen such runs have over a thousand requests beyond the p99
 
@@ -75,7 +79,7 @@ def recommend(
     (20, 'p99')
     """
     with counting_runs("Searching"):
-        scenario = at_traffic(scenario, traffic).ordinary()
+        given, scenario = scenario, at_traffic(scenario, traffic).ordinary()
         warn_of_setup(scenario)
         if p99_s is not None:
             checks.require(lambda value: 0 < value < math.inf, "a number of seconds above 0", p99_s=p99_s)
@@ -94,11 +98,22 @@ def recommend(
             if value is not None:
                 scenario = scenario.replace({f"functions.{_one_name(scenario, function, key)}.{key}": value})
         if function is None and (p99_s is None or len(scenario.functions) > 1):
-            return size_stack(scenario, asked)
+            return _noting_incidents(size_stack(scenario, asked), given)
         name = _one_name(scenario, function, "p99_s")
         if not cannot_be_run(scenario) and not requests_by_function(scenario)[name]:
             raise InputError(f"{name}: gets no request before horizon_s, so there is nothing to size; give it traffic")
-        return ApplicationSizing(scenario, asked, [name]).size_one(name)
+        return _noting_incidents(ApplicationSizing(scenario, asked, [name]).size_one(name), given)
+
+
+def _noting_incidents(advice: Advice, scenario: Scenario) -> Advice:
+    """What `fit` took for an incident may be a job that runs every night."""
+    if not advice.set or scenario.ordinary() is scenario:
+        return advice
+    note = (
+        "The plan is for ordinary days, so it leaves out the incidents under [[changes]]. If one of them comes back, "
+        "as a nightly job does, delete its `incident = true` and run recommend again."
+    )
+    return replace(advice, notes=(note, *advice.notes))
 
 
 def _one_name(scenario: Scenario, function: str | None, key: str) -> str:

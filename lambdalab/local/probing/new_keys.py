@@ -53,7 +53,8 @@ def run_with_new_keys(runner: Runner, events: list[Any], warm: WarmRun) -> WarmR
         runner.skip(CHECK, "the handler rejects new values")
     elif rejected:
         names = shortened(", ".join(rejected))
-        runner.notes[f"the handler rejects new values of {names}, so what it keeps for each was not seen"] = None
+        note = f"the handler rejects new values of {names}; to test it, give a second event with another value"
+        runner.notes[note] = None
     if not growing:
         return None
     if runner.calls + LONG_RUN_CALLS >= MAX_CALLS:

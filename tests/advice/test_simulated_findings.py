@@ -267,7 +267,7 @@ def test_the_plan_cures_what_it_can_and_says_what_still_fails():
     traffic = ll.Poisson(rate_per_s=1)
     functions = {
         "api": ll.Function(duration_s=2, reserved=1, traffic=traffic),
-        "slow": ll.Function(duration_s=1_000, timeout_s=900, traffic=traffic.scaled(0.1)),
+        "slow": ll.Function(duration_s=2_000, timeout_s=900, traffic=traffic.scaled(0.1)),
     }
     report = ll.diagnose(ll.Scenario(functions=functions))
     assert (list(report.set), report.copes_with_plan) == (["api.reserved"], False)

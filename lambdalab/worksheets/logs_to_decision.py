@@ -98,7 +98,7 @@ def backtest_table(backtest: pd.DataFrame) -> Html:
         columns={
             "logged": "In the log",
             "replayed": "Model, replaying the log's calls",
-            "fitted": "Model, with made-up calls at the same rate",
+            "fitted": "Model, with new calls at the same rate",
         },
         caption="The backtest. The model's figures are means of several simulated runs. If the log covers several "
         "versions of the function, only the newest version is compared.",

@@ -101,7 +101,8 @@ def backtest_table(backtest: pd.DataFrame) -> Html:
             "fitted": "Model, with new calls at the same rate",
         },
         caption="The backtest. The model's figures are means of several simulated runs. If the log covers several "
-        "versions of the function, only the newest version is compared.",
+        "versions of the function, the backtest covers only the hours in which the newest version ran. The advice "
+        "covers all the hours, so its share of cold starts can be different.",
     )
 
 

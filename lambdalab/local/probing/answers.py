@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote_plus
 
 from lambdalab.local.environment import Invocation
+from lambdalab.local.probing.embedded import embedded_json
 from lambdalab.local.probing.result import shortened
 
 Path = tuple[str | int, ...]
@@ -16,14 +16,6 @@ WORD, LENGTH, REST = "<word>", "<length>", "<rest>"
 REQUEST_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _RUNTIME_PREFIX = re.compile(r"^\[(\w+)\]\t[^\t]+\t[^\t]*\t|^\d{4}-\S+Z\t\S+\t(\w+)\t")  # Python's, and Node's
 _ENDS = 50  # items at each end of a list or text that are compared one by one; the rest are compared as a whole
-
-
-def embedded_json(value: Any) -> Any:
-    """The object or list that a text holds, as the `body` of an HTTP event or response does; otherwise None."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
-    return None
 
 
 def answer(call: Invocation) -> Any:

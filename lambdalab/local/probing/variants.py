@@ -8,10 +8,16 @@ from datetime import date, timedelta
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from lambdalab.local.probing.answers import Path, embedded_json
+from lambdalab.local.probing.answers import Path
+from lambdalab.local.probing.embedded import embedded_json, embedded_like
 
 # The parts of AWS's event envelopes that carry a caller's data; they are varied before the rest.
-_PAYLOAD_KEYS = ("body", "queryStringParameters", "pathParameters", "detail", "Records", "Message", "arguments")
+_PAYLOAD_KEYS = (
+    *("body", "queryStringParameters", "pathParameters"),  # HTTP and SQS
+    *("detail", "arguments"),  # EventBridge and AppSync
+    *("Records", "Sns", "Message", "kinesis", "data", "dynamodb", "NewImage", "s3", "object"),
+    *("records", "value"),  # Firehose and Kafka
+)
 
 
 def variants(event: Any, count: int) -> list[Any]:
@@ -23,7 +29,7 @@ def variants(event: Any, count: int) -> list[Any]:
 
 def _changed(value: Any) -> Any:
     if (inner := embedded_json(value)) is not None:
-        return json.dumps(_changed(inner))
+        return embedded_like(value, _changed(inner))
     if isinstance(value, dict):
         return {key: _changed(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -39,7 +45,7 @@ def _changed(value: Any) -> Any:
 
 def _edits(value: Any, drop: bool) -> Iterator[Any]:
     if (inner := embedded_json(value)) is not None:
-        yield from map(json.dumps, _edits(inner, drop))
+        yield from (embedded_like(value, edit) for edit in _edits(inner, drop))
     elif isinstance(value, dict):
         for key in sorted(value, key=lambda key: key not in _PAYLOAD_KEYS):
             yield from ({**value, key: edit} for edit in _edits(value[key], drop))
@@ -68,7 +74,7 @@ def renewed(value: Any, paths: list[Path], number: int) -> Any:
     if not paths:
         return value
     if inner := embedded_json(value):
-        return json.dumps(renewed(inner, paths, number))
+        return embedded_like(value, renewed(inner, paths, number))
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         new = {key: renewed(item, [path[1:] for path in paths if path[0] == key], number) for key, item in items}

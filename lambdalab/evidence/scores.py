@@ -130,10 +130,10 @@ def scorecard() -> pd.DataFrame:
         ("SQS: cold starts while scaling up", "Four runs, 2026", span(made.error), "No"),
         ("SQS: time to empty a queue", "Three runs, 2018", span(scored("sqs_drain").error), "No"),
         (
-            "SQS: concurrency in a deployment",
+            "SQS: peak concurrency in a deployment",
             "Seven runs, 2026",
             span(scored("sqs_deployment").error),
-            "Yes, to the run with the largest excess",
+            "Yes, to one of the seven",
         ),
         ("SQS: dead letters caused by throttles", "One run, 2023", dead, "No, but we guessed the sending rate"),
         (

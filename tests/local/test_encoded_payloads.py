@@ -6,13 +6,15 @@ from base64 import b64decode, b64encode
 
 import pytest
 
-from lambdalab.local.probing.embedded import embedded_json
-from lambdalab.local.probing.variants import renewed, value_paths
+from lambdalab.local.probing.embedded import embedded
+from lambdalab.local.probing.variants import renewed, value_paths, variants
 
 TRIP = b'{"vehicle": "v1", "km": 12, "driver": "ann"}'
 IN_BASE64 = b64encode(TRIP).decode()
 ZIPPED = b64encode(gzip.compress(TRIP, mtime=0)).decode()
-ENVELOPE = {f"header{number}": "text" for number in range(12)}  # more fields than the probe makes variations
+ENVELOPE = {f"header{number}": "text" for number in range(24)}  # as many fields as the probe makes variations
+LOG = {**ENVELOPE, "logEvents": [{**ENVELOPE, "message": TRIP.decode()}]}
+ZIPPED_LOG = b64encode(gzip.compress(json.dumps(LOG).encode(), mtime=0)).decode()
 
 # Each trigger's event, and how a handler gets the caller's JSON out of it.
 TRIGGERS = {
@@ -26,7 +28,10 @@ TRIGGERS = {
         "b64decode(event['records']['trips-0'][0]['value'])",
     ),
     "HTTP": ({**ENVELOPE, "body": IN_BASE64, "isBase64Encoded": True}, "b64decode(event['body'])"),
-    "CloudWatch Logs": ({"awslogs": {"data": ZIPPED}}, "decompress(b64decode(event['awslogs']['data']))"),
+    "CloudWatch Logs": (
+        {"awslogs": {"data": ZIPPED_LOG}},
+        "json.loads(decompress(b64decode(event['awslogs']['data'])))['logEvents'][0]['message']",
+    ),
     "SNS": (
         {"Records": [{**ENVELOPE, "Sns": {**ENVELOPE, "Message": TRIP.decode()}}]},
         "event['Records'][0]['Sns']['Message']",
@@ -40,6 +45,34 @@ def test_a_field_left_by_an_earlier_record_is_found_from_one_event(run, event, p
     (finding,) = run(INIT, f"DEFAULTS.update(json.loads({payload}))\nreturn DEFAULTS['driver']", event).findings
     assert finding.kind == "state"
     assert '"unknown" in a new environment, but "ann"' in finding.evidence
+
+
+def test_a_field_left_by_an_earlier_dynamodb_item_is_found_from_one_event(run):
+    item = {"vehicle": {"S": "v1"}, "km": {"N": "12"}, "driver": {"S": "ann"}}
+    event = {"Records": [{**ENVELOPE, "dynamodb": {**ENVELOPE, "NewImage": item}}]}
+    body = (
+        "DEFAULTS.update({name: [*typed.values()][0] for name, typed in "
+        "event['Records'][0]['dynamodb']['NewImage'].items()})\nreturn DEFAULTS['driver']"
+    )
+    (finding,) = run(INIT, body, event).findings
+    assert '"unknown" in a new environment, but "ann"' in finding.evidence
+
+
+def test_no_variation_takes_the_type_from_a_dynamodb_attribute():
+    assert variants({"km": {"N": "12"}}, 10) == [{"km": {"N": "11"}}, {}]
+
+
+def test_plain_text_in_base64_is_varied_as_text():
+    (varied,) = variants([b64encode(b"vehicle-1").decode()], 10)
+    assert b64decode(varied[0]) == b"vehicle-2"
+
+
+def test_an_answer_in_base64_is_shown_as_its_text(run):
+    init = "from base64 import b64encode\nfirst = {}"
+    body = "return {'data': b64encode(('driver,' + first.setdefault('name', event['name'])).encode()).decode()}"
+    (finding,) = run(init, body, {"name": "ann"}).findings
+    assert '"driver,ann"' in finding.evidence
+    assert '"driver,annx"' in finding.evidence
 
 
 def test_a_handler_that_copies_its_defaults_has_no_finding(run):
@@ -65,5 +98,11 @@ def test_new_keys_keep_the_encoding(data, unzip):
 @pytest.mark.parametrize(
     "text", ["", "user", "é", "MTIz", "{oops", ZIPPED[:24], "H4sI" + "A" * 40, ZIPPED[:16] + "/" * 40]
 )
-def test_other_text_holds_no_json(text):
-    assert embedded_json(text) is None
+def test_other_text_holds_nothing(text):
+    assert embedded(text) is None
+
+
+@pytest.mark.parametrize("text", ["exchange", "distance", "04001400", "d2c8b358"])
+def test_a_word_or_id_that_happens_to_be_base64_is_left_as_it_is(text):
+    assert b64decode(text, validate=True).decode()
+    assert embedded(text) is None

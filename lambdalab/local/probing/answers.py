@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from lambdalab.local.environment import Invocation
-from lambdalab.local.probing.embedded import embedded_json
+from lambdalab.local.probing.embedded import embedded
 from lambdalab.local.probing.result import shortened
 
 Path = tuple[str | int, ...]
@@ -31,7 +31,7 @@ def printed_lines(call: Invocation) -> list[str]:
 
 def sent_texts(call: Invocation) -> list[str]:
     """What the call sent to a mock, with paths and forms decoded."""
-    return [text if embedded_json(text) else unquote_plus(text) for text in call.sent]
+    return [text if embedded(text) else unquote_plus(text) for text in call.sent]
 
 
 def parts(whole: Any, roles: Mapping[str, str] = {}, ignore: Collection[str] = ()) -> Parts:
@@ -44,7 +44,7 @@ def parts(whole: Any, roles: Mapping[str, str] = {}, ignore: Collection[str] = (
         return REQUEST_ID.sub(lambda match: roles.get(match[0], match[0]), text)
 
     def split(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
-        value = embedded_json(value) or value
+        value = embedded(value) or value
         if isinstance(value, dict):
             keys = [key for key in value if key not in ignore]
             for key in keys:
@@ -90,17 +90,17 @@ def shown(whole: Any, field: Path) -> str:
     value = whole
     for step in field:
         try:
-            value = (embedded_json(value) or value)[step]
+            value = (embedded(value) or value)[step]
         except (LookupError, TypeError):
             return f"absent from {json.dumps(whole, ensure_ascii=False)}"
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(embedded(value) or value, ensure_ascii=False)
 
 
 def contrasted(*events: Any) -> list[str]:
-    """Two events as shortened JSON, with any JSON `body` unpacked. Long ones start shortly before they differ."""
+    """Two events as shortened JSON, with any embedded data unpacked. Long ones start shortly before they differ."""
 
     def unpacked(fields: dict[str, Any]) -> dict[str, Any]:
-        return {key: embedded_json(value) or value for key, value in fields.items()}
+        return {key: embedded(value) or value for key, value in fields.items()}
 
     texts = [json.dumps(event, ensure_ascii=False) for event in json.loads(json.dumps(events), object_hook=unpacked)]
     shared = next((index for index, (one, other) in enumerate(zip(*texts, strict=False)) if one != other), 0)

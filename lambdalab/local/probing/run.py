@@ -34,7 +34,7 @@ from lambdalab.support.finding import Finding
 from lambdalab.support.progress import progress
 
 MAX_EVENTS = 20
-_VARIANTS, _VARIANTS_BUDGET_MS = 12, 60_000
+_VARIANTS, _VARIANTS_BUDGET_MS = 24, 60_000
 _INIT_ALLOWANCE = 1.5  # init may run past its cap here, so that its imports can be timed
 _LONGEST_HISTORY = 120
 _MAX_NOTES = 5
@@ -174,7 +174,8 @@ def _invented(runner: Runner, event: Any, first: Invocation) -> list[Any]:
     affordable = max(int(_VARIANTS_BUDGET_MS / 2 / ((first.init_ms or 0) + 2 * first.duration_ms + 1)), 1)
     if affordable < len(invented):
         runner.skip(f"{len(invented) - affordable} of {len(invented)} variations of the event", "the handler is slow")
-    return invented[:affordable]
+    # The first has every value changed. It goes last, so that a finding shows one change where that is enough.
+    return [*invented[1:affordable], *invented[:1]]
 
 
 def _failures(warm: WarmRun, kinds: set[str]) -> list[Finding]:

@@ -132,7 +132,7 @@ def _finding(history: list[Any], field: Path, new: Invocation, used: Invocation)
         f"For {later}, {f'`{shortened(name)}`' if name else 'the answer'} is {values[0]} in a new "
         f"environment, but {values[1]} in one that has served {before}."
         + " --json has the whole events."
-        * any(text.endswith("...") for text in (earlier, later)),
+        * any(text.startswith("...") or text.endswith("...") for text in (earlier, later)),
         "Create whatever belongs to one request inside the handler: look for a global, class attribute, default "
         "argument or file in /tmp that a request changes."
         + (f" If this field is meant to vary, pass --ignore {shortened(keys[-1])}." if (keys := _keys(field)) else ""),

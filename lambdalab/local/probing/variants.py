@@ -9,7 +9,7 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from lambdalab.local.probing.answers import Path
-from lambdalab.local.probing.embedded import embedded_json, embedded_like
+from lambdalab.local.probing.embedded import embedded, embedded_like
 
 # The parts of AWS's event envelopes that carry a caller's data; they are varied before the rest.
 _PAYLOAD_KEYS = (
@@ -17,7 +17,9 @@ _PAYLOAD_KEYS = (
     *("detail", "arguments"),  # EventBridge and AppSync
     *("Records", "Sns", "Message", "kinesis", "data", "dynamodb", "NewImage", "s3", "object"),
     *("records", "value"),  # Firehose and Kafka
+    *("logEvents", "message"),  # CloudWatch Logs
 )
+_DYNAMODB_TYPES = {"S", "N", "B", "BOOL", "NULL", "L", "M", "SS", "NS", "BS"}  # an attribute always has one of these
 
 
 def variants(event: Any, count: int) -> list[Any]:
@@ -28,7 +30,7 @@ def variants(event: Any, count: int) -> list[Any]:
 
 
 def _changed(value: Any) -> Any:
-    if (inner := embedded_json(value)) is not None:
+    if (inner := embedded(value)) is not None:
         return embedded_like(value, _changed(inner))
     if isinstance(value, dict):
         return {key: _changed(item) for key, item in value.items()}
@@ -44,12 +46,12 @@ def _changed(value: Any) -> Any:
 
 
 def _edits(value: Any, drop: bool) -> Iterator[Any]:
-    if (inner := embedded_json(value)) is not None:
+    if (inner := embedded(value)) is not None:
         yield from (embedded_like(value, edit) for edit in _edits(inner, drop))
     elif isinstance(value, dict):
         for key in sorted(value, key=lambda key: key not in _PAYLOAD_KEYS):
             yield from ({**value, key: edit} for edit in _edits(value[key], drop))
-            if drop:
+            if drop and value.keys() - _DYNAMODB_TYPES:
                 yield {name: item for name, item in value.items() if name != key}
     elif isinstance(value, list):
         for first in value[:1]:
@@ -60,7 +62,7 @@ def _edits(value: Any, drop: bool) -> Iterator[Any]:
 
 def value_paths(value: Any) -> list[Path]:
     """Where an event has a text or a number, the caller's data first. Of a list, only the first item counts."""
-    value = embedded_json(value) or value
+    value = embedded(value) or value
     if isinstance(value, dict):
         keys = sorted(value, key=lambda key: key not in _PAYLOAD_KEYS)
         return [(key, *path) for key in keys for path in value_paths(value[key])]
@@ -73,7 +75,7 @@ def renewed(value: Any, paths: list[Path], number: int) -> Any:
     """The event with other values at these paths. They keep their form, and differ for each `number`."""
     if not paths:
         return value
-    if inner := embedded_json(value):
+    if inner := embedded(value):
         return embedded_like(value, renewed(inner, paths, number))
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)

@@ -23,6 +23,8 @@ RUNG = 1.1  # from one value of a ladder to the next
 FEW_CHOICES = 3
 MOST_GROWTH = 1_000  # times today's value
 VISIBILITY_TIMEOUTS = 6  # AWS advises a visibility timeout of so many function timeouts, plus the batch window
+ADVISED_RECEIVES = 5  # AWS advises at least so many before the dead-letter queue
+ADVISED_STREAM_RETRIES = 3
 POLLER_OVERSHOOT = 1.2  # at a deployment, pollers pass their maximum concurrency by about this much
 SIZE_STEP_MB = 64  # AWS takes any size, but finer steps save next to nothing
 # About ten minutes of tries. Jitter spreads out the items of a Map, which would otherwise all come back together.

@@ -20,7 +20,7 @@ from lambdalab.collect.period import DAY_S, TimeRange, choose_period, iso_time
 from lambdalab.collect.series import Series
 from lambdalab.collect.template import FunctionChoice, read_application
 from lambdalab.support.errors import InputError
-from lambdalab.support.formats import some_of
+from lambdalab.support.formats import counted, some_of
 from lambdalab.support.progress import progress
 
 ASK_ABOVE_USD = 0.05
@@ -138,8 +138,7 @@ def _join_series(folder: OutputFolder, groups: list[list[Series]]) -> list[Unrea
 
 def _summary(output: Path, functions: dict[str, Any], facts: dict[str, Any]) -> Iterator[str]:
     period = " to ".join(facts[end][:16].replace("T", " ") for end in ("Since", "Until"))
-    count = f"{len(functions):,} function{'s' * (len(functions) != 1)}"
-    yield f"Collected {count} in {facts['Region']}, from {period} UTC."
+    yield f"Collected {counted(len(functions), 'function')} in {facts['Region']}, from {period} UTC."
     yield f"Next: lambdalab fit {shlex.quote(str(output))} -o app.toml"
     if sampled := [name for name, function in functions.items() if _is_sample(output / _log_file(function))]:
         yield f"Logs that are a sample of the period: {some_of(sampled, _NAMED_IN_SUMMARY)}."

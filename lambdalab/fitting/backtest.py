@@ -110,9 +110,13 @@ def backtest(scenario: Scenario, tests: Mapping[str, Backtest], replications: in
     nothing = {"": pd.DataFrame(columns=["logged", "replayed", "fitted"], dtype=float)}
     table = pd.concat(tables or nothing, names=["function", "quantity"])
     for label in ("replayed", "fitted"):
-        error = table[label] / table["logged"].where(table["logged"] > 0) - 1
-        table[f"{label}_error"] = error.mask(table[label] == table["logged"], 0)
+        table[f"{label}_error"] = error_share(table[label], table["logged"])
     return table.round(4)
+
+
+def error_share(simulated: pd.Series, logged: pd.Series) -> pd.Series:
+    """The error as a share of what was logged. NaN if only the simulation has any."""
+    return (simulated / logged.where(logged > 0) - 1).mask(simulated == logged, 0)
 
 
 def backtest_text(table: pd.DataFrame) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lambdalab.engine.size import expected_requests
+from lambdalab.fitting.backtest import error_share
 from lambdalab.fitting.durations import MIN_TAIL_CALLS, fit_times, stretched, warm_times_s
 from lambdalab.model.changes import Change, traffics_of
 from lambdalab.model.distributions import mean_of
@@ -79,8 +80,7 @@ class Replay(NamedTuple):
                         rows.append((self.names[name], f"incident_{counter}", logged, own[metric].sum() / len(runs)))
         table = pd.DataFrame(rows, columns=["function", "quantity", "logged", "fitted"])
         table = table.groupby(["function", "quantity"], sort=False).sum().astype(float)
-        error = table["fitted"] / table["logged"].where(table["logged"] > 0) - 1
-        return table.assign(fitted_error=error.mask(table["fitted"] == table["logged"], 0)).round(4)
+        return table.assign(fitted_error=error_share(table["fitted"], table["logged"])).round(4)
 
     def _changes(self, incident: Incident, scenario: Scenario) -> Iterator[Change]:
         if incident.cause == "poison_message":

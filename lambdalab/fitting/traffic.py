@@ -154,10 +154,10 @@ def _why_rate_is_unknown(function: FunctionFit) -> str | None:
         if messages_of(observed.metrics).any():
             return None
         return f"a log shows batches, and not their records or when those came; {_how_to_count(trigger)}"
-    ceiling = ceiling_of(observed.calls) if len(observed.calls) and not observed.sampled else None
     if not observed.is_whole and not observed.has("Invocations"):
         return f"the log is a sample, or has holes; {COUNT_REQUESTS}"
-    if ceiling and observed.throttles is None:
+    may_hide_throttles = observed.throttles is None and len(observed.calls) and not observed.sampled
+    if may_hide_throttles and (ceiling := ceiling_of(observed.calls)):
         return f"a limit held the function at {ceiling:,}, and what it turned away left no log; {COUNT_REQUESTS}"
     return None
 

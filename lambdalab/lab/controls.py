@@ -280,8 +280,9 @@ def _traffic(traffic: Any, path: KeyPath) -> Iterator[Control]:
     if isinstance(traffic, NoTraffic):
         return
     shape = shapes.shape_of(traffic)
-    choices = [*({shape: f"Other ({shape})"} | shapes.SHAPES).items()]
-    choices.sort(key=lambda choice: [*shapes.SHAPES, shape].index(choice[0]))
+    choices = [*shapes.SHAPES.items()]
+    if shape not in shapes.SHAPES:
+        choices.append((shape, f"Other ({shape})"))
     yield _control(Widget("Traffic", choices=choices), [*path, "shape"], "How requests are spread over time.", shape)
     yield from _amounts(traffic, path)
     for index, part in enumerate(getattr(traffic, "of", ())[:_MOST_ALIKE]):

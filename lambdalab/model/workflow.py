@@ -11,6 +11,7 @@ from pydantic import Field, PlainValidator, PrivateAttr, model_validator
 
 from lambdalab.aws import limits
 from lambdalab.model import replay  # noqa: F401  (so that a table can name its kinds of traffic)
+from lambdalab.model.application import depth_first
 from lambdalab.model.base import FieldError, FrozenDict, Model, plain
 from lambdalab.model.distributions import Distribution, PositiveSeconds, Share, Varying, lowest_of, mean_of, sampler_of
 from lambdalab.model.steps import Step
@@ -214,12 +215,9 @@ class Workflow(Model):
         for name, state in states.items():
             for following in self.shares(name) if state.choices else state.successors:
                 leading_to.setdefault(following, []).append(name)
-        gets_on = [name for name, state in states.items() if _ends_or_takes_time(state)]
-        stuck = states.keys() - gets_on
-        for name in gets_on:  # which grows
-            gets_on += (earlier := stuck.intersection(leading_to.get(name, ())))
-            stuck -= earlier
-        if name := next((name for name in states if name in stuck), ""):
+        ends = [name for name, state in states.items() if _ends_or_takes_time(state)]
+        gets_on = {name for found in depth_first(leading_to, ends) for name in found}
+        if name := next((name for name in states if name not in gets_on), ""):
             raise FieldError(
                 "definition",
                 f"state {states[name].name!r:.100}: leads into a loop with no Task or Wait of its own and no way out",

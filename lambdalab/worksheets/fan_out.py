@@ -7,6 +7,7 @@ import pandas as pd
 
 import lambdalab as ll
 from lambdalab import plot
+from lambdalab.advice.remedies import visibility_for
 from lambdalab.aws import limits
 from lambdalab.support import checks
 from lambdalab.support.formats import counted, dollars, seconds
@@ -18,7 +19,6 @@ TRIES = 3  # for each file, in every design
 _MOST_FILES = 200_000
 _MEMORY_MB, _INIT_S = 512, 0.5
 _TIMEOUT_MULTIPLE = 20  # a function's timeout, over a file's mean time
-_VISIBILITY_MULTIPLE = 6  # AWS's advice: a queue's visibility timeout, over the function's timeout
 _WHY_IT_STOPS = {
     "States.Runtime": "History limit reached",
     "States.TaskFailed": "Stopped by a bad file",
@@ -44,7 +44,7 @@ def design(name: str, files: int, file_s: Duration, failure_rate: float, at_once
             maximum_concurrency=min(max(at_once, lowest), highest),
             partial_responses=True,
             max_receive_count=TRIES,
-            visibility_timeout_s=_VISIBILITY_MULTIPLE * timeout_s,
+            visibility_timeout_s=visibility_for(timeout_s, window_s=0),
             retention_s=limits.SQS_MAX_RETENTION_S,
         )
         worker |= {"trigger": queue, "traffic": ll.Burst(size=files)}

@@ -147,9 +147,10 @@ def _totals(observations: Observations) -> dict[str, Any]:
         return summed
     duration_ms = billed_ms = 0.0
     for one in functions:
-        own_ms, extra_ms = mean_times_ms(one.calls, one.calls, one.mean_duration_ms())
-        duration_ms += (one.invocations or 0) and (one.invocations or 0) * own_ms
-        billed_ms += (one.invocations or 0) and (one.invocations or 0) * (own_ms + extra_ms)
+        if one.invocations:
+            own_ms, extra_ms = mean_times_ms(one.calls, one.calls, one.mean_duration_ms())
+            duration_ms += one.invocations * own_ms
+            billed_ms += one.invocations * (own_ms + extra_ms)
     sums = {"sum_duration_ms": duration_ms, "sum_billed_ms": billed_ms}
     return (
         summed | {"handler_errors": None} | {key: None if math.isnan(ms) else round(ms, 3) for key, ms in sums.items()}

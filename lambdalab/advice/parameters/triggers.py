@@ -17,7 +17,16 @@ from lambdalab.advice.parameters.parameter import (
     throughout,
     tightest,
 )
-from lambdalab.advice.remedies import Remedy, ladder, other_batch_sizes, raised, visibility_for, with_cap
+from lambdalab.advice.remedies import (
+    ADVISED_RECEIVES,
+    ADVISED_STREAM_RETRIES,
+    Remedy,
+    ladder,
+    other_batch_sizes,
+    raised,
+    visibility_for,
+    with_cap,
+)
 from lambdalab.advice.sample import Sample
 from lambdalab.aws import limits
 from lambdalab.model.application import links
@@ -28,8 +37,6 @@ from lambdalab.support.formats import counted, seconds
 
 MORE_SHARDS = 16  # times today's, to take them out of the way
 MANY_KEYS = 1_000
-ADVISED_RECEIVES = 5  # AWS advises at least so many before the dead-letter queue
-ADVISED_STREAM_RETRIES = 3
 
 
 class TriggerKeys:

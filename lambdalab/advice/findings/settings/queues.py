@@ -7,13 +7,13 @@ from typing import Any
 from lambdalab.advice.findings.settings.estimates import batches_throttled_for_good, shard_stall_s
 from lambdalab.advice.findings.settings.known import QUEUES, Known, fault
 from lambdalab.advice.findings.template_words import located
-from lambdalab.advice.remedies import visibility_for
+from lambdalab.advice.remedies import ADVISED_RECEIVES, ADVISED_STREAM_RETRIES, visibility_for
 from lambdalab.aws import limits
 from lambdalab.support.finding import Finding
 from lambdalab.support.formats import counted, seconds
 from lambdalab.templates.description import DeclaredFunction
 
-STREAM_RETRIES, MANY_RETRIES = 3, 1_000  # the fix; and so many that a bad record blocks its shard for long
+MANY_RETRIES = 1_000  # so many that a bad record blocks its shard for long
 SMALL_BURST, LARGE_BURST = 100, 1_000  # batches
 _RECEIVES = "trigger.max_receive_count"
 
@@ -150,7 +150,7 @@ def no_dead_letter_queue(name: str, known: Known) -> Iterator[Finding]:
         "warning",
         "Its queue has no dead-letter queue",
         f"A message that always fails comes back for {seconds(retention_s)}, and is then deleted.{blocks}",
-        f"Add a dead-letter queue, and set `{_RECEIVES}` to 5 or more.",
+        f"Add a dead-letter queue, and set `{_RECEIVES}` to {ADVISED_RECEIVES} or more.",
         QUEUES,
     )
 
@@ -196,7 +196,7 @@ def endless_retries(name: str, known: Known) -> Iterator[Finding]:
         retries is not None and retries < MANY_RETRIES
     ):
         return
-    fix: dict[str, Any] = {"trigger.max_retries": STREAM_RETRIES}
+    fix: dict[str, Any] = {"trigger.max_retries": ADVISED_STREAM_RETRIES}
     fix |= {"trigger.bisect": True} if known.get("trigger.bisect") is False else {}
     fix |= {"trigger.on_failure": "destination"} if known.get("trigger.on_failure") == "drop" else {}
     kept_s = known.get("trigger.retention_s")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from lambdalab.aws import cfn
@@ -11,6 +12,7 @@ _NAMES = ("StartAt", "Type", "Next", "End", "Default", "ProcessorConfig.Mode", "
 _NUMBERS = (
     "HeartbeatSeconds",
     "MaxConcurrency",
+    "MaxItems",
     "MaxItemsPerBatch",
     "Seconds",
     "TimeoutSeconds",
@@ -18,6 +20,7 @@ _NUMBERS = (
     "ToleratedFailureCount",
     "ToleratedFailurePercentage",
 )
+_PROCESSORS = ("Iterator", "ItemProcessor")
 _RETRY = ("ErrorEquals", "IntervalSeconds", "MaxAttempts", "BackoffRate", "MaxDelaySeconds", "JitterStrategy")
 _LISTS = {"Retry": _RETRY, "Catch": ("ErrorEquals", "Next"), "Choices": ("Next",)}
 # The parameters that say what a task acts on, each with the type that a bare name would have.
@@ -29,7 +32,8 @@ _PATH = "$.withheld"
 
 def read_workflow(inventory: Inventory, key: ResourceKey) -> None:
     live = inventory.aws.call("stepfunctions", "DescribeStateMachine", stateMachineArn=inventory.arn(key))
-    definition = _shape(inventory, json.loads(live["definition"]))
+    written = json.loads(live["definition"])
+    definition = _shape(inventory, written, set(_handled_errors(written)))
     inventory.add(key, {"StateMachineName": key.name, "StateMachineType": live.get("type"), "Definition": definition})
     inventory.dimensions[key] = {"StateMachineArn": inventory.arn(key)}
 
@@ -45,9 +49,22 @@ def select_calling_workflows(inventory: Inventory, functions: set[ResourceKey]) 
                     inventory.select(ResourceKey(cfn.WORKFLOW, machine["name"]))
 
 
-def _shape(inventory: Inventory, part: dict[str, Any]) -> dict[str, Any]:
+def _handled_errors(part: dict[str, Any]) -> Iterator[str]:
+    """The error names in every Retry and Catch of a definition."""
+    for handler in (*part.get("Retry", ()), *part.get("Catch", ())):
+        yield from handler["ErrorEquals"]
+    processors = [part[name] for name in _PROCESSORS if name in part]
+    for inner in (*part.get("States", {}).values(), *part.get("Branches", ()), *processors):
+        yield from _handled_errors(inner)
+
+
+def _shape(inventory: Inventory, part: dict[str, Any], handled_errors: set[str]) -> dict[str, Any]:
     """The allowed fields of a definition, a state, a branch or a Map's processor."""
     kept = allowed(part, *_NAMES)
+    if part.get("Error") in handled_errors:  # any other text in a Fail state decides nothing, and may be private
+        kept["Error"] = part["Error"]
+    if isinstance(part.get("Items"), list):
+        kept["Items"] = list(range(len(part["Items"])))
     for name in _NUMBERS:
         if name in part:
             kept[name] = part[name] if isinstance(part[name], int | float) else _EXPRESSION
@@ -57,12 +74,14 @@ def _shape(inventory: Inventory, part: dict[str, Any]) -> dict[str, Any]:
         if name in part:
             kept[name] = [allowed(item, *fields) for item in part[name]]
     if "States" in part:
-        kept["States"] = {name: _shape(inventory, state) for name, state in part["States"].items()}
+        kept["States"] = {name: _shape(inventory, state, handled_errors) for name, state in part["States"].items()}
     if "Branches" in part:
-        kept["Branches"] = [_shape(inventory, branch) for branch in part["Branches"]]
-    for name in ("Iterator", "ItemProcessor", "ItemBatcher"):
+        kept["Branches"] = [_shape(inventory, branch, handled_errors) for branch in part["Branches"]]
+    for name in (*_PROCESSORS, "ItemBatcher"):
         if name in part:
-            kept[name] = _shape(inventory, part[name])
+            kept[name] = _shape(inventory, part[name], handled_errors)
+    if config := part.get("ItemReader", {}).get("ReaderConfig"):
+        kept["ItemReader"] = {"ReaderConfig": _shape(inventory, config, handled_errors)}
     if "Resource" in part:
         kept["Resource"] = inventory.link(part["Resource"])
         for name in ("Parameters", "Arguments"):

@@ -217,16 +217,28 @@ def _deploy_extras(session):
         "Choose": {
             "Type": "Choice",
             "Choices": [{"Variable": "$.key", "StringEquals": SECRET, "Next": "Each"}],
-            "Default": "Stop",
+            "Default": "Check",
+        },
+        "Check": {
+            "Type": "Map",
+            "ItemReader": {"Parameters": {"Key": SECRET}, "ReaderConfig": {"MaxItems": 7, "CSVHeaders": [SECRET]}},
+            "ItemProcessor": {
+                "ProcessorConfig": {"Mode": "DISTRIBUTED", "ExecutionType": "STANDARD"},
+                "StartAt": "Refuse",
+                "States": {"Refuse": {"Type": "Fail", "Error": "OutOfStock"}},
+            },
+            "Catch": [{"ErrorEquals": ["OutOfStock"], "Next": "Stop"}],
+            "End": True,
         },
         "Each": {
             "Type": "Map",
             "MaxConcurrency": 4,
             "ItemSelector": {"key": SECRET},
+            "Items": [SECRET] * 3,
             "ItemProcessor": {"StartAt": "Row", "States": {"Row": task}},
             "End": True,
         },
-        "Stop": {"Type": "Fail", "Cause": SECRET},
+        "Stop": {"Type": "Fail", "Error": SECRET, "Cause": SECRET},
     }
     workflows = session.client("stepfunctions")
     for name, own in (("Import", states), ("Unrelated", {"Fill": {"Type": "Succeed"}})):

@@ -105,6 +105,14 @@ def test_tables_and_workflows_are_found_only_through_the_functions(everything):
     assert not {"unrelated", "Unrelated"} & set(resources)
 
 
+def test_a_workflow_keeps_its_counts_of_items_and_the_errors_that_it_catches(everything):
+    states = template_in(everything[0])["Resources"]["Import"]["Properties"]["Definition"]["States"]
+    assert states["Each"]["Items"] == [0, 1, 2]
+    assert states["Check"]["ItemReader"] == {"ReaderConfig": {"MaxItems": 7}}
+    assert states["Check"]["ItemProcessor"]["States"]["Refuse"] == {"Type": "Fail", "Error": "OutOfStock"}
+    assert states["Stop"] == {"Type": "Fail"}
+
+
 @pytest.mark.parametrize(
     ("choice", "sender", "receiver"),
     [

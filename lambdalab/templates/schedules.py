@@ -39,6 +39,8 @@ def cron(expression: Any, zone: Any = None) -> Cron | None:
     if not found or len(fields := found[1].replace("?", "*").split()) != 6:
         return None
     with suppress(CronSimError, ValueError, LookupError, TypeError, OSError):
+        if not _covers_this_year(fields[5]):
+            return None
         clock = CronSim(f"{fields[0]} {fields[1]} * * *", datetime.min)
         offset_s = utc_offset_s(zone)
         at_s = [(3_600 * hour + 60 * minute - offset_s) % DAY_S for hour in clock.hours for minute in clock.minutes]
@@ -46,6 +48,13 @@ def cron(expression: Any, zone: Any = None) -> Cron | None:
             return Cron(sorted(at_s))
         return Cron(sorted(at_s), days, tuple(fields[2:5])) if (days := _days_per_month(*fields[2:5])) else None
     return None
+
+
+def _covers_this_year(years: str) -> bool:
+    if years == "*":
+        return True
+    spans = (span.split("-") for span in years.split(","))
+    return any(int(ends[0]) <= datetime.now(UTC).year <= int(ends[-1]) for ends in spans)
 
 
 def _days_per_month(day: str, month: str, weekday: str) -> float:

@@ -171,12 +171,21 @@ def test_events(tmp_path, event, expected):
         ("cron(30 2 * * ? *)", 1),
         ("cron(* 8-17 ? * MON-FRI *)", 600),
         ("cron(0 9,12 * * ? *)", 2),
+        ("cron(0 9 * * ? 1999,2020-2199)", 1),
     ],
 )
 def test_a_schedule_gives_traffic(tmp_path, schedule, in_a_day):
     saved(tmp_path, function(f"Events: {{E: {{Type: Schedule, Properties: {{Schedule: '{schedule}'}}}}}}"))
     scenario = ll.load_scenario(saved(tmp_path, 'template = "template.yaml"\nfunctions.F.duration_s = 1', "app.toml"))
     assert scenario.functions["F"].traffic.expected_requests(86_400) == in_a_day
+
+
+@pytest.mark.parametrize("years", ["2020", "2010-2020", "2199"])
+def test_a_schedule_for_other_years_gives_no_known_traffic(tmp_path, years):
+    schedule = f"cron(0/5 * * * ? {years})"
+    saved(tmp_path, function(f"Events: {{E: {{Type: Schedule, Properties: {{Schedule: '{schedule}'}}}}}}"))
+    with pytest.warns(ll.SetupWarning, match="F: add traffic"):
+        ll.load_scenario(saved(tmp_path, 'template = "template.yaml"\nfunctions.F.duration_s = 1', "app.toml"))
 
 
 def scaled(target="", more=""):

@@ -57,6 +57,7 @@ def build_workflows(scenario: Scenario, sources: Mapping[str, SourceState], budg
         )
         built.error_names = [error[0] if error else "" for error in builder.errors]
         source.trigger, source.workflow, source.keeps_requests = WORKFLOW, built, False
+        source.counters.keeps_quiet_periods = True
         source.delivery_time = NULL  # its start takes `platform.execution_start_s` instead
         source.function.billing_step_ms = round(1000 * prices.EXPRESS_STEP_S)
         source.function.billing_steps_per_s = 1 / prices.EXPRESS_STEP_S

@@ -62,13 +62,25 @@ class Tally:
 
         Those are a queue's visible messages, the records that a stream has yet to get past, and events not yet ended.
         """
+        return self._backlog_in(np.arange(self._periods_in(self.since_s + self.counted_s)))
+
+    def peak_backlog(self) -> int:
+        """The most requests that waited after the warm-up. It can rise only in a period that has a row."""
+        first, indices = self._periods_in(self.since_s), self.periods["index"]
+        in_whole_periods = self._backlog_in(np.append(first, indices[indices > first]))
+        return int(max(in_whole_periods.max(), self.counted_periods["backlog"].max(initial=0)))
+
+    def _periods_in(self, time_s: float) -> int:
+        return math.ceil(time_s / self.period_s - 1e-9)
+
+    def _backlog_in(self, indices: np.ndarray) -> np.ndarray:
+        """A period with no row has the backlog that the last row left."""
         if self.parts:
-            return np.sum([part.backlog() for part in self.parts], axis=0)
-        rows, count = self.periods, math.ceil((self.since_s + self.counted_s) / self.period_s - 1e-9)
-        backlog = np.concatenate([[0], rows["waiting"]])[rows["index"].searchsorted(np.arange(count))]
-        within = rows["index"] < count
-        np.maximum.at(backlog, rows["index"][within], rows["backlog"][within])
-        return backlog
+            return np.sum([part._backlog_in(indices) for part in self.parts], axis=0)
+        rows = self.periods
+        place = rows["index"].searchsorted(indices)
+        has_row = np.append(rows["index"], -1)[place] == indices
+        return np.where(has_row, np.append(rows["backlog"], 0)[place], np.append(0, rows["waiting"])[place])
 
     def latency_s(self, quantile: float) -> float:
         """The latency that this share of the successes did not exceed."""

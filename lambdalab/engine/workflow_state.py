@@ -123,7 +123,6 @@ class WorkflowState(Struct):
 
     execution: StateNode
     quotas: WorkflowQuotas
-    open_executions: int  # its backlog
     branches: Inside[Slab]
     forks: Inside[Slab]
     retries: Inside[Slab]

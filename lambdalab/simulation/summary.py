@@ -56,7 +56,7 @@ COLUMNS = {
     "mean_concurrency": "Busy environments, on average over `horizon_s`.",
     "peak_concurrency": "The most environments that were busy at once.",
     "mean_environments": "Busy or idle environments, on average over `horizon_s`.",
-    "peak_backlog": "The most visible messages, records behind, or events not yet ended. Several sources' add up.",
+    "peak_backlog": "The largest backlog: visible messages, unprocessed records or open events, summed over sources.",
     "finished_s": "When the last work ended.",
     "cost_usd": "The price of the run, without the free tier.",
 }
@@ -104,7 +104,7 @@ def summarise(tally: Tally) -> dict[str, Any]:
         "mean_concurrency": totals["busy_s"] / tally.counted_s,
         "peak_concurrency": int(tally.counted_periods["peak"].max(initial=0)),
         "mean_environments": totals["environment_s"] / tally.counted_s,
-        "peak_backlog": int(tally.counted_periods["backlog"].max(initial=0)),
+        "peak_backlog": tally.peak_backlog(),
         "finished_s": round(totals["finished_s"], 6),
     }
     return {name: derived[name] if name in derived else totals[name] for name in COLUMNS if name != "cost_usd"}

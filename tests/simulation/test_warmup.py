@@ -67,3 +67,26 @@ def test_the_picture_leaves_out_a_backlog_that_cleared_in_the_warm_up():
     scenario = ll.Scenario(functions={"worker": worker}, horizon_s=600)
     waiting = re.search(r"up to (\d+) waiting", picture(ll.simulate(scenario, seed=1, warmup_s=300)))
     assert 45 <= int(waiting[1]) <= 50
+
+
+def paused(size, at_s=0):
+    return {"trigger": ll.SQS(enabled=False), "traffic": ll.Burst(size=size, at_s=at_s)}
+
+
+def test_the_peak_backlog_counts_messages_that_have_waited_since_the_warm_up():
+    scenario = ll.Scenario(functions={"worker": ll.Function(duration_s=1, **paused(1_000))}, horizon_s=300)
+    assert ll.simulate(scenario, warmup_s=90).totals()["worker"]["peak_backlog"] == 1_000
+
+
+def test_the_peak_backlog_adds_up_sources_whose_messages_came_at_different_times():
+    worker = ll.Function(duration_s=1, sources={"early": paused(1_000), "late": paused(500, at_s=130)})
+    scenario = ll.Scenario(functions={"worker": worker}, horizon_s=300)
+    assert ll.simulate(scenario).totals()["worker"]["peak_backlog"] == 1_500
+
+
+def test_an_execution_that_waits_is_in_the_backlog_of_every_period():
+    definition = {"StartAt": "Pause", "States": {"Pause": {"Type": "Wait", "Seconds": 270, "End": True}}}
+    flow = ll.Workflow(definition=definition, traffic=ll.Burst(size=2))
+    other = ll.Function(duration_s=1, traffic=ll.Burst(size=1))
+    scenario = ll.Scenario(functions={"other": other}, workflows={"flow": flow}, horizon_s=420)
+    assert ll.simulate(scenario, period_s=60).workflow_tallies["flow"].backlog().tolist() == [2, 2, 2, 2, 2, 0, 0]

@@ -114,7 +114,7 @@ class Counters(Struct):
 
     period_s: float
     periods: Slab
-    keeps_quiet_periods: bool  # for their peaks, which are those of all the function's sources
+    keeps_quiet_periods: bool  # a workflow's rows, or those whose peaks are of all the function's sources
     in_warmup: bool
     ended_in_warmup: int  # `requests` also numbers them, so it is never reset
     invocations_from_warmup: int  # those that were under way at its end

@@ -68,7 +68,7 @@ def start_execution(source: SourceState, request: TracedRequest, now: float) -> 
         return
     starts.tokens -= is_limited
     quotas.open_executions += not is_express
-    workflow.open_executions += 1
+    _count_open(source, 1, now)
     period.invocations += 1
     if source.use_by_entry:  # its bill is shared out by executions
         for place in range(2):
@@ -98,10 +98,15 @@ def _end_request(source: SourceState, request: TracedRequest, error: int, now: f
 
 @hot
 def _period(source: SourceState, now: float) -> Period:
-    period = period_at(source, now, False)
-    period.queued = 1  # which keeps the row
-    period.backlog = max(period.backlog, as_workflow(source.workflow).open_executions)
-    return period
+    return period_at(source, now, False)
+
+
+@hot
+def _count_open(source: SourceState, change: int, now: float) -> None:
+    """A workflow's backlog is its open executions."""
+    period = _period(source, now)
+    period.waiting += change
+    period.backlog = max(period.backlog, period.waiting)
 
 
 @hot
@@ -336,7 +341,7 @@ def _end_branch(branch: Branch, error: int, is_stopped: bool, now: float) -> Non
     workflow = as_workflow(source.workflow)
     give_back(workflow.branches, branch)
     if not fork:
-        workflow.open_executions -= 1
+        _count_open(source, -1, now)
         workflow.quotas.open_executions -= not workflow.execution.is_express
         _end_request(source, branch.execution, error, now)
         return

@@ -360,3 +360,17 @@ def test_a_schedule_that_misses_the_target_gives_way_to_a_constant():
     sparse = scenario(86_400, duration_s=0.1, init_s=3, provisioned=mornings, traffic=ll.Poisson(rate_per_s=0.003))
     advice = ll.recommend(sparse, p99_s=1)
     assert (advice.met, advice.set) == (True, {"api.provisioned": 1})
+
+
+def test_with_no_target_the_headline_allows_for_todays_throttles():
+    events = scenario(duration_s=1, reserved=6, trigger=ll.Async(), traffic=ll.Poisson(rate_per_s=4))
+    advice = ll.recommend(events, function="api")
+    assert advice.summary.throttle_share["recommended"] > 0.1
+    assert "a throttled share at most 0.1% above today's" in advice.headline
+
+
+@pytest.mark.parametrize(("trigger", "low", "high"), [(ll.Async(), 5, 20), (ll.Sync(), 30, 45)])
+def test_only_synchronous_calls_need_a_reservation_for_their_rate(trigger, low, high):
+    fast = scenario(300, duration_s=0.005, trigger=trigger, traffic=ll.Poisson(rate_per_s=300), unknown=["reserved"])
+    notes = " ".join(ll.recommend(fast, p99_s=5).notes)
+    assert low <= int(re.search(r"this traffic needs at least (\d+)", notes)[1]) <= high

@@ -201,7 +201,8 @@ def _about(question: Question, choice: Choice) -> Iterator[str]:
         if old_cap and (new_cap is None or new_cap > old_cap):
             yield f"The {label} of {old_cap:,} is lifted: check that what the function calls can take more."
     if question.is_unknown("reserved") and after.functions[name].reserved is None:
-        least = math.ceil(RUNG * concurrency_needed(sample, name))
+        peak = sample.most("functions", name, "peak_concurrency")
+        least = math.ceil(RUNG * (concurrency_needed(sample, name) if question.is_rate_capped else peak))
         yield f"Today's reserved concurrency is unknown. If it has any, this traffic needs at least {least:,}."
     if f"{name}.snapstart" in choice.variant:
         span = f"{seconds(RESTORE_S.low)} to {seconds(RESTORE_S.high)}"

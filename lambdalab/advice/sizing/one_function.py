@@ -16,7 +16,9 @@ from lambdalab.support.formats import IF_AS_BUSY, counted, dollars, number
 
 def answer(question: Question, traffic: float) -> Recommendation:
     """The scenario of the question is already at `traffic` times the user's own."""
-    asked = Recommendation(question.name, question.p99_s, question.throttle_share, traffic, question.function.unknown)
+    asked = Recommendation(
+        question.name, question.p99_s, question.throttle_share, traffic, question.function.unknown, question.holds_p99
+    )
     if needs := _needs_before(question):
         return needing(asked, needs)
     if (choice := best_choice(question)) is None and question.keeps_scaling:

@@ -20,7 +20,7 @@ from lambdalab.aws.prices import Prices
 from lambdalab.model.application import connected
 from lambdalab.model.function import function_of
 from lambdalab.model.traffic import DAY_S
-from lambdalab.model.triggers import SQS, Batched, Stream, Sync
+from lambdalab.model.triggers import SQS, Async, Batched, Stream, Sync
 from lambdalab.simulation.cost import ITEMS, Usage, charges
 from lambdalab.support.errors import InputError
 from lambdalab.support.finding import NOISE_SHARE, P99_SHARE
@@ -102,6 +102,11 @@ class Question:
     @property
     def cpu_share(self) -> float | None:
         return None if self.is_unknown("cpu_share") else self.function.cpu_share
+
+    @property
+    def is_rate_capped(self) -> bool:
+        """Whether its concurrency also limits its requests a second. Asynchronous events are exempt."""
+        return not all(isinstance(one.trigger, Async) for one in self.sources.values())
 
     @cached_property
     def why_not_slower(self) -> tuple[str, str] | None:

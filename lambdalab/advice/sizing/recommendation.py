@@ -51,6 +51,8 @@ class Recommendation:
     function, p99_s, throttle_share, traffic, unknown
         The question, and the function's keys that are guesses. `p99_s` is None if it was to follow from today's p99,
         and there is none to hold.
+    holds_p99
+        Whether the targets follow from today's figures. `throttle_share` is then allowed on top of today's share.
     met
         Whether the targets can be met within the account's present concurrency limit.
     binding, reason
@@ -98,6 +100,7 @@ class Recommendation:
     throttle_share: float
     traffic: float
     unknown: tuple[str, ...]
+    holds_p99: bool = False
     met: bool = False
     binding: str = "unknown"
     reason: str = ""
@@ -182,7 +185,11 @@ def _headline(advice: Recommendation) -> str:
         return f"{advice.function} could not be sized." + (
             f" Supply {', '.join(advice.needs)}." if advice.needs else ""
         )
-    targets = f"a p99 of {seconds(advice.p99_s)} with at most {percent(advice.throttle_share)} of requests throttled"
+    share = percent(advice.throttle_share)
+    if advice.holds_p99:
+        targets = f"a p99 of {seconds(advice.p99_s)} with a throttled share at most {share} above today's"
+    else:
+        targets = f"a p99 of {seconds(advice.p99_s)} with at most {share} of requests throttled"
     targets += "" if advice.traffic == 1 else f" at {number(advice.traffic)} times today's traffic"
     if advice.needs:
         return f"For {advice.function}, no setting is known to give {targets}. Supply {', '.join(advice.needs)}."

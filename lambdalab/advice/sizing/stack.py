@@ -79,7 +79,7 @@ def _together(scenario: Scenario, applications: list[ApplicationSizing], asked: 
 
 def _withdrawn(advice: Recommendation, reason: str) -> Recommendation:
     """An answer that held for its function alone, but does not beside the others."""
-    question = advice.function, advice.p99_s, advice.throttle_share, advice.traffic, advice.unknown
+    question = advice.function, advice.p99_s, advice.throttle_share, advice.traffic, advice.unknown, advice.holds_p99
     return Recommendation(*question, binding="account", reason=reason, today_usd=advice.today_usd)
 
 

@@ -16,7 +16,6 @@ from lambdalab.advice.workload import cuts_schedule, is_part_of_day
 from lambdalab.aws.limits import REQUESTS_PER_UNIT_S
 from lambdalab.aws.prices import MONTH_S
 from lambdalab.model.traffic import DAY_S
-from lambdalab.model.triggers import Async
 from lambdalab.simulation.cost import ITEMS, if_idle_usd
 from lambdalab.support.finding import P99_SHARE
 from lambdalab.support.formats import dollars, percent, seconds
@@ -123,8 +122,7 @@ def provisioning(question: Question, changes: Changes) -> Provisioning | None:
     extra_usd = question.month_usd(held) - question.month_usd(without)
     break_even = getattr(question.prices, usage.architecture).break_even
     call_s = question.share(held, "handler_s")
-    is_rate_capped = not all(isinstance(one.trigger, Async) for one in question.sources.values())
-    most_busy = min(REQUESTS_PER_UNIT_S * call_s, 1) if is_rate_capped else 1
+    most_busy = min(REQUESTS_PER_UNIT_S * call_s, 1) if question.is_rate_capped else 1
     requests_per_call = 1 / max(question.share(held, "invocations", "requests"), 1e-9)
     can_pay = call_s > 0 and break_even <= most_busy
     return Provisioning(

@@ -14,7 +14,7 @@ from lambdalab.model.traffic import Traffic
 from lambdalab.simulation.simulate import simulate_variant
 from lambdalab.support import checks
 from lambdalab.support.display import TextTable, as_text
-from lambdalab.support.formats import counted, number, printable, seconds
+from lambdalab.support.formats import counted, listed, number, printable, seconds
 from lambdalab.support.progress import progress
 
 BUDGET, MAX_REPLICATIONS = 2_000_000, 40  # for each kind of arrivals: as many runs as give this many requests
@@ -126,14 +126,20 @@ def backtest_text(table: pd.DataFrame) -> str:
     quantities = table.index.get_level_values("quantity")
     chance = MISS_Z * np.sqrt(table[["logged", "fitted"]].max(axis=1) + 1) * ~quantities.str.endswith("_s")
     missed = (table["fitted"] - table["logged"]).abs() > np.maximum(MISS_SHARE * table["logged"], chance)
-    # If about 1% of calls start cold, a few more or fewer move the p99 between a warm call and a cold one.
     logged = table["logged"].unstack().reindex(columns=["cold_starts", "invocations"])
     on_the_edge = logged.index[(logged["cold_starts"] / logged["invocations"]).between(0.005, 0.02)]
-    missed &= ~((quantities == "latency_p99_s") & table.index.get_level_values("function").isin(on_the_edge))
+    names = table.index.get_level_values("function")
+    by_luck = missed & (quantities == "latency_p99_s") & names.isin(on_the_edge)
+    missed &= ~by_luck
     replay = _replay_text(table[quantities.str.startswith("incident_")], missed)
     compared = f"The scenario was simulated, and compared with the exports on {counted(len(table), 'figure')}."
+    if by_luck.any():
+        compared += (
+            f" The p99 of {listed([printable(name) for name in names[by_luck]])} is far off, but that can be chance. "
+            "About 1% of its calls start cold, so a few more or fewer move the p99 between a warm call and a cold one."
+        )
     if not missed.any():
-        return f"{compared} All are close.{replay}"
+        return f"{compared} {'The others' if by_luck.any() else 'All'} are close.{replay}"
     rows = [["Function", "Figure", "In the exports", "Simulated"]]
     for (name, quantity), *figures in table.loc[missed, ["logged", "fitted"]].itertuples():
         label = quantity.removesuffix("_s").replace("_", " ")

@@ -144,6 +144,8 @@ def test_a_p99_on_the_edge_of_the_cold_starts_is_no_miss():
     for share, missed in ((0.01, False), (0.1, True)):
         table.loc[("api", "cold_starts"), "logged"] = share * table.loc[("api", "invocations"), "logged"]
         assert ("latency p99" in backtest_text(table)) == missed
+        assert ("The p99 of api is far off, but that can be chance" in backtest_text(table)) != missed
+        assert "All are close" not in backtest_text(table)
 
 
 def test_a_log_that_starts_at_noon_keeps_the_clock():

@@ -56,8 +56,8 @@ class Replay(NamedTuple):
             which = f"The incident of {datetime.fromtimestamp(incident.start_s, UTC):%d %b %H:%M} UTC"
             if any(self._changes(incident, scenario)):
                 yield (
-                    f"{which} is left out of the fit, and replayed by [[changes]]. lambdalab report on this file says "
-                    "what would have prevented it. headroom, recommend and --traffic are about ordinary days."
+                    f"{which} is left out of the fit, and replayed by [[changes]]. To see what would have prevented "
+                    "it, run `lambdalab report` on this file. `headroom`, `recommend` and `--traffic` leave it out."
                 )
             else:
                 yield f"{which} is left out of the fit. It is not replayed, since the exports do not give its cause."

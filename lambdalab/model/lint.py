@@ -106,7 +106,7 @@ def _without_effect(scenario: Scenario) -> Iterator[SetupIssue]:
             reason = "is for callers from outside, and it has none; put it on the calling step"
             yield SetupIssue(scenario.path_of(name, "trigger.retry"), reason)
     for path in scenario.unknown_units():
-        yield SetupIssue(path, "is unknown, so the step takes none of its table's capacity; state it, or read_units")
+        yield SetupIssue(path, "is unknown, so the step takes none of its table's capacity; set it or read_units")
 
 
 def _of_changes(scenario: Scenario) -> Iterator[SetupIssue]:

@@ -47,7 +47,7 @@ class Schedule(AutoScaling):
         default=None,
         gt=0,
         le=31,
-        description="If it runs on some days only. A month's bill then holds its least count on the others.",
+        description="The days in a month on which the schedule runs. The other days are billed at its lowest count.",
     )
 
     @model_validator(mode="after")

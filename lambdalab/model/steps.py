@@ -75,7 +75,10 @@ class Step(Endpoint):
     )
     uses: str | None = Field(default=None, description="A shared dependency to call and wait for.")
     write_units: float | None = Field(
-        default=None, ge=0, le=1e6, description="Write units that each call takes of the table that it `uses`: 1 a KB."
+        default=None,
+        ge=0,
+        le=1e6,
+        description="Write units that each call takes of the table that it `uses`: one for each KB written.",
     )
     read_units: float | None = Field(
         default=None,

@@ -69,7 +69,7 @@ def simulate_variant(
     progress: bool = False,
     warmup_s: float = 0,
 ) -> Result:
-    """Simulate a scenario that lambdalab made, and of whose set-up the user need not be warned."""
+    """Simulate a scenario that lambdalab made itself, without the warnings about set-up."""
     from lambdalab import engine
     from lambdalab.support.progress import progress as progress_bar  # loads tqdm
 

@@ -73,7 +73,7 @@ def notes(tallies: Mapping[str, Tally]) -> list[str]:
             sentences.append(f"Executions of {printable(name)} failed with {causes}.")
         if totals["unfinished"]:
             sentences.append(f"Executions of {printable(name)} were still running; raise drain_s to follow them.")
-        within = [f"{totals[key]:,} {words}" for key, words in _NOTED.items() if totals[key]]
+        within = [f"{words} ({totals[key]:,})" for key, words in _NOTED.items() if totals[key]]
         sentences += [f"{printable(name)} had {', '.join(within)}."] * bool(within)
     return sentences
 

@@ -138,7 +138,7 @@ def answer(files: int, file_s: Duration, failure_rate: float, at_once: int, seed
         sentences.append(f"Up to {counted(through.files_left.max(), 'file')} failed on all {TRIES} attempts.")
     if POOL in through.index:
         sentences.append(
-            "The thread pool is this fast only if the work on a file is nearly all waiting. "
+            "The thread pool's time assumes that the work on a file is nearly all waiting. "
             "In a thread pool, one bad file also fails the whole job."
         )
     if size < files:

@@ -46,7 +46,8 @@ def answer(
     worst = f"take {number(funnel.worst_s)} s" if math.isfinite(funnel.worst_s) else "never end"
     fit = f"{'fit' if funnel.fits else 'do not fit'} in a timeout of {timeout_s:g} s"
     margin = seconds(timeout_s - funnel.budget_s)
-    sentences.append(f"At worst, your calls and their retries {worst}, so they {fit} with {margin} to spare.")
+    sentences.append(f"At worst, your calls and their retries {worst}, so they {fit}.")
+    sentences.append(f"That check keeps {margin} of the timeout as a margin.")
     sentences.append("" if funnel.fits else f"To make them fit, {'. Or you can '.join(funnel.advice)}.")
 
     each_hour = np.diff(np.linspace(0, requests, _HOURS + 1).round()).astype(int)

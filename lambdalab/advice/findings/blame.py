@@ -240,10 +240,7 @@ def _circumstances(cause: Cause, assessment: Assessment) -> Iterator[str]:
         and not cause.is_masked
         and all(shown.estimate(one.limit.metric).mean < one.share / 2 for one in failures)
     ):
-        yield (
-            "Fewer fail in the one run that this report shows, because a queue or a table's burst capacity "
-            "delays the failures."
-        )
+        yield "Fewer fail in the one run that this report shows, because the failures take time to build up."
 
 
 def _unexplained(violations: list[Violation]) -> Finding:

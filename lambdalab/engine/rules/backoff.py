@@ -8,7 +8,8 @@ from lambdalab.engine.rules.random_numbers import mixed, uniform
 from lambdalab.engine.runtime.primitives import hot, kernel
 from lambdalab.engine.runtime.structs import Int32, Struct, struct
 
-# How a try ended. A FINAL failure is not retried: a function's error; or, one more each, its other bad outcomes.
+# How a try ended. FINAL is a function's error, and the numbers above it are its other bad outcomes. None of those is
+# retried.
 ANSWERED, REFUSED, FAILED, TOO_SLOW, FINAL = range(5)
 
 

@@ -4,6 +4,7 @@ import sys
 import tempfile
 import textwrap
 import threading
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -59,6 +60,8 @@ class MockAws(BaseHTTPRequestHandler):
         self.send_header("Content-Length", len(body))
         self.send_header("ETag", '"1"')
         self.end_headers()
+        if self.path == "/late-body":
+            time.sleep(0.05)
         self.wfile.write(b"" if self.command == "HEAD" else body)
 
     do_GET = do_HEAD = do_POST = answer

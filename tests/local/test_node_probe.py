@@ -77,6 +77,34 @@ def test_nothing_is_found_and_nothing_is_skipped(aws, name):
     assert aws.signatures <= {"", "AWS4-HMAC-SHA256 Credential=testing"}
 
 
+LATE_BODY = "`${process.env.AWS_ENDPOINT_URL}/late-body`"
+
+
+@pytest.mark.parametrize(
+    "init",
+    [
+        f"fetch({LATE_BODY}).then(async (answer) => (secret = await answer.json()))",
+        f"require('http').get({LATE_BODY}, async (answer) => (secret = await json(answer)))",
+    ],
+)
+def test_a_race_with_init_is_found_when_a_body_comes_after_its_headers(aws, write_handler, init):
+    code = f"""
+        const {{ json }} = require("stream/consumers");
+        let secret;
+        {init};
+        exports.handler = async () => Object.keys(secret).length;
+    """
+    assert probe(write_handler(code, "app.js"), mock=aws.url, timeout_s=60).kinds == ["init-race"]
+
+
+def test_a_body_that_nobody_reads_is_no_unfinished_work(aws, write_handler):
+    code = f"""
+        const {{ get }} = require("http");
+        exports.handler = async () => (await new Promise((done) => get({LATE_BODY}, done))).resume().statusCode;
+    """
+    assert "background-work" not in probe(write_handler(code, "app.js"), mock=aws.url, timeout_s=60).kinds
+
+
 def test_a_cache_whose_bound_does_not_fit_is_a_leak():
     result = probe("healthy/lru_cache_for_each_user.handler", ANN, folder=FOLDER, memory_mb=512, timeout_s=60)
     assert [finding.fix.partition(":")[0] for finding in result.findings] == ["Lower the cache's bound"]

@@ -3,6 +3,7 @@
 // promises wait for, which is timers, file operations, connections and the answers to requests.
 
 const { AsyncLocalStorage, createHook } = require("node:async_hooks");
+const { subscribe } = require("node:diagnostics_channel");
 const net = require("node:net");
 const path = require("node:path");
 const { setImmediate: nextTurn, setTimeout: sleep } = require("node:timers/promises");
@@ -53,6 +54,11 @@ function followTimer(asyncId, timer) {
   });
 }
 
+/** The body of an HTTP answer can come after its headers. It is waited for, but a handler need not read it. */
+function followBody(key, isPending) {
+  follow(key, "an answer that has not ended", [], { isPending, isWork: () => false });
+}
+
 function startFollowing() {
   require("node:v8").setFlagsFromString("--no-wasm-async-compilation"); // `fetch` would wait for it unseen
   function init(asyncId, type, _, resource) {
@@ -72,6 +78,12 @@ function startFollowing() {
       follow(socket, "a request that has no answer yet", callers().frames, { isPending });
     }
     return write(...args);
+  });
+  subscribe("undici:request:headers", ({ request }) => {
+    followBody(request, () => !request.completed && !request.aborted);
+  });
+  subscribe("http.client.response.finish", ({ response }) => {
+    followBody(response, () => !response.complete && !response.destroyed);
   });
 }
 

@@ -50,7 +50,7 @@ def lacking(observed: Observed) -> str | None:
     return None
 
 
-def fit_function(observed: Observed, given: Given) -> FunctionFit:
+def fit_function(observed: Observed, given: Given, account_limit: int | None) -> FunctionFit:
     """All but the traffic is fitted to the code and memory size that ran last."""
     estimates, calls = Estimates(), observed.calls
     rows = revisions(calls)
@@ -69,7 +69,7 @@ def fit_function(observed: Observed, given: Given) -> FunctionFit:
         given = {"architecture": "x86_64", "trigger": "sync", **given}
 
     estimates.fitted("traffic", None, "")  # first in the file
-    fit_settings(estimates, current, recent if len(recent) else observed.metrics, given)
+    fit_settings(estimates, current, recent if len(recent) else observed.metrics, given, account_limit)
     trigger = fit_trigger(estimates, observed, given)
     if len(current):
         fit_handler(estimates, current, proved_timeout_s(current))

@@ -132,7 +132,7 @@ def explain_fit(
 
 def _fit_functions(exports: Fittable, chosen: Mapping[str, Given], account_concurrency: int | None) -> Fit:
     """The fit with no template, in which no function sends to another."""
-    functions = {name: fit_function(one, chosen[name]) for name, one in exports.calm.items()}
+    functions = {name: fit_function(one, chosen[name], account_concurrency) for name, one in exports.calm.items()}
     for name, function in functions.items() if exports.incidents else ():
         if "timeout_s" in function.estimates.unknown and (proved_s := proved_timeout_s(exports.whole[name].calls)):
             function.estimates.fitted("timeout_s", proved_s, "calls reached it in an incident")
@@ -157,6 +157,7 @@ def _fit_application(
     """The fit of a template's functions: each by itself, and then connected."""
     observations, whole, declared = exports.observations, exports.whole, declared_scenario(template)
     stated, functions, given = given_by(declared), {}, {}
+    account_limit = account_concurrency or template.account_concurrency
     several_sources = [name for name in exports.calm if declared.functions[name].sources]
     for name, one in exports.calm.items():
         if name in several_sources:  # one queue's messages are not all of its requests
@@ -164,12 +165,10 @@ def _fit_application(
         elif stated[name].get("trigger") == Sync() and one.has("AsyncEventsReceived"):
             chosen[name].setdefault("trigger", "async")  # no template says whether a function's caller waits
         given[name] = _together(stated[name], chosen[name])
-        functions[name] = fit_function(one, given[name])
+        functions[name] = fit_function(one, given[name], account_limit)
     others = [own for name, own in stated.items() if name not in functions]
     held_by_others = sum(allocated(one.get("provisioned", 0), one.get("reserved")) for one in others)
-    account = fit_account(
-        _observing(functions, whole), account_concurrency or template.account_concurrency, held_by_others
-    )
+    account = fit_account(_observing(functions, whole), account_limit, held_by_others)
     tables, backtests = _fit_together(functions, given, account, several_sources)
     as_logged = Scenario(**_settings_of(tables))
 
@@ -178,7 +177,7 @@ def _fit_application(
     graph = Graph(observations, template, declared, _observing(functions, whole), as_logged.horizon_s, idle, disturbed)
     connect(graph)
     for name, one in exports.rare_jobs.items():
-        functions[name] = fit_function(one, _together(stated[name], chosen[name]))
+        functions[name] = fit_function(one, _together(stated[name], chosen[name]), account_limit)
         tables["functions", name] = functions[name].estimates
     for name, function in functions.items():
         leave_to_template(function.estimates, template.functions[name], chosen[name], as_logged.horizon_s)

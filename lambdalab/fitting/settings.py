@@ -13,9 +13,12 @@ from lambdalab.observations.settings import least_provisioned, measured_provisio
 from lambdalab.support.formats import counted
 
 AT_CEILING_SHARE = 0.9  # of throttles
+NEW_ACCOUNT_CONCURRENCY = 10  # assumed to be the lowest limit; AWS says only that a new account has a reduced one
 
 
-def fit_settings(estimates: Estimates, calls: Calls, metrics: pd.DataFrame, given: Given) -> None:
+def fit_settings(
+    estimates: Estimates, calls: Calls, metrics: pd.DataFrame, given: Given, account_limit: int | None
+) -> None:
     """Memory, timeout, architecture and concurrency. What stands in for an unknown invents no timeout or throttle."""
     if len(calls) and MIN_MEMORY_MB <= calls.memory_mb[-1] <= MAX_MEMORY_MB:
         estimates.fitted("memory_mb", int(calls.memory_mb[-1]), "as logged")
@@ -31,7 +34,7 @@ def fit_settings(estimates: Estimates, calls: Calls, metrics: pd.DataFrame, give
     else:
         estimates.guessed("architecture", "x86_64", "no export states it; it changes only the price")
     _fit_provisioned(estimates, calls, metrics, given)
-    _fit_reserved(estimates, metrics, given)
+    _fit_reserved(estimates, metrics, given, account_limit)
 
 
 def _fit_timeout(estimates: Estimates, calls: Calls, given: Given) -> None:
@@ -61,15 +64,26 @@ def _fit_provisioned(estimates: Estimates, calls: Calls, metrics: pd.DataFrame, 
         estimates.guessed("provisioned", in_use, "the most seen in service at once; any never used leave no trace")
 
 
-def _fit_reserved(estimates: Estimates, metrics: pd.DataFrame, given: Given) -> None:
+def _fit_reserved(estimates: Estimates, metrics: pd.DataFrame, given: Given, account_limit: int | None) -> None:
+    """A ceiling on concurrency is the function's reservation, or else all that the account leaves unreserved."""
     throttles, concurrency = column(metrics, "Throttles"), column(metrics, "ConcurrentExecutions")
     ceiling = math.ceil(concurrency.max(initial=0))
-    allowed = max(1, estimates.settings().get("provisioned", 0)) <= ceiling <= ACCOUNT_CONCURRENCY - UNRESERVED_FLOOR
+    most_reserved = (account_limit or ACCOUNT_CONCURRENCY) - UNRESERVED_FLOOR
+    least_unreserved = UNRESERVED_FLOOR if account_limit else NEW_ACCOUNT_CONCURRENCY
+    allowed = max(1, estimates.settings().get("provisioned", 0)) <= ceiling <= most_reserved
     if "reserved" in given:
         estimates.given("reserved", given["reserved"])
     elif not throttles.any():
         estimates.guessed("reserved", None, "no export states it")
-    elif allowed and throttles[concurrency == ceiling].sum() >= AT_CEILING_SHARE * throttles.sum():
-        estimates.fitted("reserved", ceiling, "throttles came at this concurrency; it may be the account's limit")
-    else:
+    elif account_limit and ceiling > most_reserved:
+        estimates.fitted("reserved", None, "more ran at once than the account's limit lets a function reserve")
+    elif not allowed or throttles[concurrency == ceiling].sum() < AT_CEILING_SHARE * throttles.sum():
         estimates.not_fitted("reserved", None, "there were throttles, but the metrics show no one ceiling behind them")
+    elif ceiling < least_unreserved:
+        estimates.fitted("reserved", ceiling, "throttles came at this concurrency")
+    else:
+        evidence = (
+            f"throttles came at a concurrency of {ceiling:,}, which may be all that the account leaves unreserved; "
+            f"give --reserved or {'--template' if account_limit else '--account-concurrency'}"
+        )
+        estimates.not_fitted("reserved", ceiling, evidence)

@@ -66,6 +66,23 @@ def test_throttled_requests_are_traffic():
 
 
 @pytest.mark.parametrize(
+    ("ceiling", "account_limit", "reserved", "is_known"),
+    [(9, None, 9, True), (10, None, 10, False), (10, 10, None, True), (10, 1000, 10, True), (100, 1000, 100, False)],
+)
+def test_a_ceiling_is_a_reservation_only_if_the_account_cannot_explain_it(ceiling, account_limit, reserved, is_known):
+    metrics = run(600, traffic=ll.Poisson(rate_per_s=ceiling), duration_s=2, reserved=ceiling).metrics()
+    api = only(metrics, trigger="sync", account_concurrency=account_limit)
+    assert (api.reserved, "reserved" not in api.unknown) == (reserved, is_known)
+
+
+def test_a_report_does_not_blame_a_reservation_that_may_be_the_accounts_limit():
+    metrics = run(600, traffic=ll.Poisson(rate_per_s=10), duration_s=2, reserved=10).metrics()
+    words = " ".join(str(ll.diagnose(ll.fit(metrics, trigger="sync", timeout_s=9))).split())
+    assert "a concurrency limit of 10, which is api's own or the account's" in words
+    assert "reserved concurrency" not in words
+
+
+@pytest.mark.parametrize(
     "kept",
     [
         lambda calls: calls.sample(frac=0.1, random_state=0).sort_index(),

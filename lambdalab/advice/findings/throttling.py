@@ -40,8 +40,9 @@ def _simulated_limit(data: FunctionData) -> tuple[str | None, str, str]:
     scenario, summary = data.run.scenario, data.run.summary
     reserved = tightest(scenario, f"{data.name}.reserved")
     units = scenario.unreserved() if reserved is None else reserved
+    is_guess = "reserved" in scenario.functions[data.name].unknown
     limits = {
-        "reserved": f"all {units:,} of its reserved concurrency was in use",
+        "reserved": f"all {units:,} of its {'available' if is_guess else 'reserved'} concurrency was in use",
         "account": f"all {units:,} of the account's unreserved concurrency was in use",
         "rate": f"requests came faster than {REQUESTS_PER_UNIT_S * units:,} a second, "
         f"or {REQUESTS_PER_UNIT_S} for each unit",

@@ -69,10 +69,10 @@ def _reservation(scenario: Scenario, name: str, users: tuple[str, ...]) -> Itera
         yield Remedy(raised(scenario, path, 2 * concurrency_needed(uncapped, name)), CHECK_DOWNSTREAM)
         yield Remedy([throughout(scenario, path, None)], CHECK_DOWNSTREAM)
 
-    label, throttles = (
-        f"{name}'s reserved concurrency of {reserved:,}",
-        share_of("functions", name, "throttles", "tries"),
-    )
+    label = f"{name}'s reserved concurrency of {reserved:,}"
+    if "reserved" in scenario.functions[name].unknown:
+        label = f"a concurrency limit of {reserved:,}, which is {name}'s own or the account's"
+    throttles = share_of("functions", name, "throttles", "tries")
     yield Parameter(path, label, "capacity", "throttles", users, throughout(scenario, path, None), throttles, remedies)
 
 

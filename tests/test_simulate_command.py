@@ -52,6 +52,14 @@ def test_what_cannot_be_told_is_null(tmp_path):
     )
 
 
+def test_other_traffic_leaves_out_an_incident_and_says_so(tmp_path):
+    text = API + '[[changes]]\nat_s = 0\nuntil_s = 60\nincident = true\nset = { "api.error_rate" = 1 }\n'
+    as_given, doubled = command(tmp_path, text), command(tmp_path, text, "--traffic", "2")
+    assert (as_given.stdout.startswith("api: "), as_given.stderr) == (True, "")
+    assert doubled.stdout.startswith("No request failed")
+    assert "leaves out the incidents" in doubled.stderr
+
+
 def test_advice_is_one_line_and_the_run_goes_on(tmp_path):
     done = command(tmp_path, API + 'timeout_s = 60\ntrigger = { kind = "sqs" }')
     assert (done.returncode, done.stderr.count("\n")) == (0, 1)

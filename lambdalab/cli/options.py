@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -103,7 +104,13 @@ def read_scenario(file: Path, traffic: float = 1) -> "Scenario":
             "a template, first run: lambdalab import TEMPLATE" if template else "a log, first run: lambdalab fit LOG"
         )
         raise InputError(f"{error}. If it is {first} -o scenario.toml") from None
-    return scenario if traffic == 1 else scenario.ordinary().scaled(traffic)
+    if traffic == 1:
+        return scenario
+    from lambdalab.advice.assessment import at_traffic
+
+    if scenario.ordinary() is not scenario:
+        print("warning: --traffic leaves out the incidents under [[changes]]", file=sys.stderr)
+    return at_traffic(scenario, traffic)
 
 
 def parameter_values(options: list[str] | None) -> dict[str, str]:

@@ -74,5 +74,8 @@ def _outcome(result: "Result") -> str:
             if count:
                 lines.append(f"{printable(name)}: {part(count, table[name][f'{unit}s'], unit)} {happened}.")
     if not lines:
-        return "No request failed in this run."
+        return (
+            "No request failed in this run.\n"
+            "A burst allowance can hide an overload for a time. `lambdalab report` says whether the scenario copes."
+        )
     return "\n".join([*lines, "`lambdalab report` says why, and what to change."])

@@ -17,8 +17,8 @@ _PLAIN = {"": None, "~": None, "null": None} | dict.fromkeys(("true", "yes", "on
 _PLAIN |= dict.fromkeys(("false", "no", "off"), "false")
 # What is often taken for a template, by a pattern in its text.
 _NOT_TEMPLATES = {
-    r"^// (Jest|Vitest) Snapshot": "is a test's snapshot, not a template; run `cdk synth`, and give cdk.out",
-    r"\{%|\{\{(?!resolve:)": "is a Jinja template; render it, as with `jinja2 FILE > template.yaml`, and give that",
+    r"^// (Jest|Vitest) Snapshot": "It is a test's snapshot, not a template. Run `cdk synth`, and give cdk.out",
+    r"\{%|\{\{(?!resolve:)": "If it is a Jinja template, render it first, as with `jinja2 FILE > template.yaml`",
 }
 _HALF_A_LETTER = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")  # JSON's surrogates, which YAML does not have
 
@@ -82,11 +82,10 @@ def _parsed(text: str, path: Path, budget: Budget, json_types: bool) -> Any:
     try:
         documents = [build(next(events), 0) for event in events if isinstance(event, yaml.DocumentStartEvent)]
     except yaml.YAMLError as error:  # its own message would quote the file
-        for pattern, advice in _NOT_TEMPLATES.items():
-            if re.search(pattern, text):
-                raise InputError(f"{path}: {advice}") from None
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "it is not text"
-        raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: is not valid YAML or JSON: {problem}") from None
+        fault = f"{path}{f':{mark.line + 1}' if mark else ''}: is not valid YAML or JSON: {problem}"
+        advice = next((f". {words}" for pattern, words in _NOT_TEMPLATES.items() if re.search(pattern, text)), "")
+        raise InputError(fault + advice) from None
     documents = [document for document in documents if document is not None]
     if len(documents) > 1:
         raise InputError(f"{path}: holds {len(documents)} YAML documents, and a template is one; split it")

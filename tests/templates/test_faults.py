@@ -109,8 +109,13 @@ def test_a_fragment_of_sam_has_no_defaults():
 def test_what_is_taken_for_a_template_is_named(tmp_path):
     with pytest.raises(ll.InputError, match=r"snapshot.*cdk synth"):
         read_template(FAULTS / "jest-snapshot/before.test.ts.snap")
-    with pytest.raises(ll.InputError, match="Jinja template; render it"):
+    with pytest.raises(ll.InputError, match="Jinja template, render it"):
         read_template(saved(tmp_path, "Resources:\n{% for name in names %}\n  {{ name }}: {}\n{% endfor %}\n"))
+
+
+def test_a_yaml_error_keeps_its_line_beside_jsonata(tmp_path):
+    with pytest.raises(ll.InputError, match=":3: is not valid YAML"):
+        read_template(saved(tmp_path, "Resources:\n  Output: '{% $states.input %}'\n  Next: a: b\n"))
 
 
 def test_the_share_that_passes_a_filter_is_unknown():

@@ -25,7 +25,8 @@ from lambdalab.templates.wording import in_the_sender, key_of, property_value, s
 
 _BOM = "\ufeff"
 _BUILD_FOLDERS = {"cdk.out", ".aws-sam", ".serverless", ".terraform"}
-_CDK_ID = re.compile(r"[a-z]\w*[0-9A-F]{8}$")  # the CDK ends a logical id with a hash of its path
+# The CDK ends a logical id with a hash of its path. People end one with a date.
+_CDK_ID = re.compile(r"[a-z]\w*(?!20\d\d[01]\d[0-3]\d)[0-9A-F]{8}$")
 _OF_A_STATE = ("MaxConcurrency", "TimeoutSeconds", "Retry")
 
 Texts = dict[Path, str]  # by resolved path, with no byte order mark

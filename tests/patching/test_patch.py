@@ -260,6 +260,12 @@ def test_a_template_of_the_cdk_is_no_source_even_without_its_metadata(written):
     assert "the CDK wrote" in ll.patch(file, {"Api5A1B2C3D.memory_mb": 256}).unplaced[0].reason
 
 
+def test_a_date_in_a_logical_id_is_no_hash_of_the_cdk(written):
+    function = {"Type": "AWS::Lambda::Function", "Properties": {"MemorySize": 128}}
+    file = written(json.dumps({"Resources": {"Api20240131": function}}), "t.json")
+    assert '"MemorySize": 256' in ll.patch(file, {"Api20240131.memory_mb": 256}).diff
+
+
 def test_a_patch_replaces_only_an_earlier_patch(written, tmp_path):
     file, notes = written(SAM), written("mine", "notes.txt")
     made = ll.patch(file, {"Worker.memory_mb": 256})

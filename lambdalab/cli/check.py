@@ -70,7 +70,8 @@ def check(
     if len(sources) > 1 and (base or as_json or sarif or patch):
         raise InputError("--base, --json, --sarif and --patch apply to one application; check each scenario by itself")
     old = base[0] if base and len(base) == 1 else base or None
-    check_output(sarif, [*input_files(*files, *base or ()), prices, accept], force, SARIF_MARK)
+    if sarif:
+        check_output(sarif, [*input_files(*files, *base or ()), prices, accept], force, SARIF_MARK)
     if patch:
         check_output(patch, [*input_files(*files, *base or (), *template or ()), prices], force, PATCH_MARK)
         templates_of(template or sources[0])

@@ -77,7 +77,8 @@ def recommend(
     from lambdalab.simulation.workers import cluster
 
     scenario = read_scenario(file)
-    check_output(output, [*input_files(file), prices], force)
+    if output:
+        check_output(output, [*input_files(file), prices], force)
     if patch:
         check_output(patch, [*input_files(file, *template or ()), prices], force, PATCH_MARK)
         templates_of(template or file)  # before the search, which is slow

@@ -58,7 +58,8 @@ def report(
     import lambdalab as ll
     from lambdalab.scenario_file.load_save import input_files
 
-    check_output(output, [*input_files(*sources), template, prices], force, PAGE_MARK)
+    if output:
+        check_output(output, [*input_files(*sources), template, prices], force, PAGE_MARK)
     found = ll.diagnose(
         *sources,
         timeout_s=by_function(timeout),

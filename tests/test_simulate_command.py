@@ -60,6 +60,11 @@ def test_other_traffic_leaves_out_an_incident_and_says_so(tmp_path):
     assert "leaves out the incidents" in doubled.stderr
 
 
+def test_burst_capacity_is_mentioned_only_where_there_is_some(tmp_path):
+    assert "burst" not in command(tmp_path, API).stdout
+    assert "used up its burst" in command(tmp_path, API + 'trigger = { kind = "sync", gateway = "rest" }').stdout
+
+
 def test_advice_is_one_line_and_the_run_goes_on(tmp_path):
     done = command(tmp_path, API + 'timeout_s = 60\ntrigger = { kind = "sqs" }')
     assert (done.returncode, done.stderr.count("\n")) == (0, 1)

@@ -11,6 +11,7 @@ from lambdalab.support.display import TextTable, as_text
 from lambdalab.support.formats import dollars, number, part, printable, seconds
 
 if TYPE_CHECKING:
+    from lambdalab.model.scenario import Scenario
     from lambdalab.simulation.result import Result
 
 MOST_FUNCTIONS = 20
@@ -73,9 +74,16 @@ def _outcome(result: "Result") -> str:
             count, name = max(((totals.get(column, 0), name) for name, totals in table.items()), default=(0, ""))
             if count:
                 lines.append(f"{printable(name)}: {part(count, table[name][f'{unit}s'], unit)} {happened}.")
-    if not lines:
+    if lines:
+        return "\n".join([*lines, "`lambdalab report` says why, and what to change."])
+    if _has_burst_capacity(result.scenario):
         return (
-            "No request failed in this run.\n"
-            "A burst allowance can hide an overload for a time. `lambdalab report` says whether the scenario copes."
+            "No request failed in this run. A longer one may fail once an API or a table has used up its burst\n"
+            "capacity. `lambdalab report` checks that."
         )
-    return "\n".join([*lines, "`lambdalab report` says why, and what to change."])
+    return "No request failed in this run."
+
+
+def _has_burst_capacity(scenario: "Scenario") -> bool:
+    has_api = any(getattr(source.trigger, "gateway", None) for source in scenario.sources().values())
+    return has_api or any(one.table and one.table.is_provisioned() for one in scenario.dependencies.values())

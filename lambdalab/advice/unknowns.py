@@ -30,7 +30,8 @@ _FEW_CALLS = "Its log has too few calls. Fit a longer one, or check duration_s a
 _SUPPLY = {
     "trigger": f"Run lambdalab fit with --trigger sync, async, sqs or stream, {_FROM_TEMPLATE}.",
     "timeout_s": f"Run lambdalab fit with --timeout SECONDS, {_FROM_TEMPLATE}.",
-    "reserved": f"Run lambdalab fit with --reserved COUNT, {_FROM_TEMPLATE}.",
+    "reserved": f"Run lambdalab fit with --reserved COUNT, {_FROM_TEMPLATE}. "
+    "If the account's limit throttled it, give --account-concurrency instead.",
     "per_record_s": "Run lambdalab fit with --per-record SECONDS: the time that each further record adds to a batch.",
     "cpu_share": "Give --cpu-share, or cpu_share in the scenario. It is the share of the duration that is spent "
     "computing, which more memory speeds up.",

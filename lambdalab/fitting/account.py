@@ -10,7 +10,7 @@ from lambdalab.aws.limits import ACCOUNT_CONCURRENCY, REQUESTS_PER_UNIT_S, UNRES
 from lambdalab.fitting.estimates import Estimates, column
 from lambdalab.fitting.function import FunctionFit
 from lambdalab.fitting.logged_traffic import peak_concurrency
-from lambdalab.fitting.settings import AT_CEILING_SHARE
+from lambdalab.fitting.settings import AT_CEILING_SHARE, NEW_ACCOUNT_CONCURRENCY
 from lambdalab.model.account import MAX_CONCURRENCY, allocated
 from lambdalab.observations.observed import Observed
 
@@ -35,7 +35,8 @@ def fit_account(functions: Mapping[str, FunctionFit], given: int | None, held_by
             "concurrency", limit, "about this many ran when unreserved functions were throttled; check it"
         )
     elif needed <= ACCOUNT_CONCURRENCY:
-        estimates.assumed("concurrency", ACCOUNT_CONCURRENCY, "AWS's default; a new account may have as little as 10")
+        reason = f"AWS's default; a new account may have as little as {NEW_ACCOUNT_CONCURRENCY}"
+        estimates.assumed("concurrency", ACCOUNT_CONCURRENCY, reason)
     else:
         limit = min(math.ceil(needed / 1000) * 1000, MAX_CONCURRENCY)
         estimates.assumed("concurrency", limit, "above AWS's default, so as to throttle nothing that the log served")

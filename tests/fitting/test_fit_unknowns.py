@@ -80,6 +80,7 @@ def test_a_report_does_not_blame_a_reservation_that_may_be_the_accounts_limit():
     words = " ".join(str(ll.diagnose(ll.fit(metrics, trigger="sync", timeout_s=9))).split())
     assert "a concurrency limit of 10, which is api's own or the account's" in words
     assert "reserved concurrency" not in words
+    assert "--account-concurrency" in words
 
 
 @pytest.mark.parametrize(
